@@ -1,0 +1,3 @@
+"""Build PyTorch and GPU runtime wheels, and prove them without a GPU."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,5 @@
+import sys
+
+from prodwheels.cli import main
+
+sys.exit(main())

@@ -1,0 +1,99 @@
+"""The command line. Each command is a module with `add_arguments` and `run`.
+
+A command's module imports its stage inside `run`, so that `--help` answers at once.
+"""
+
+import argparse
+import errno
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from prodwheels import __version__
+from prodwheels.cli.output import Output
+from prodwheels.errors import InputError, ProdwheelsError, suggest
+
+COMMANDS = {
+    "plan": "show what would be built, and why",
+    "build": "build a set of wheels: SDK, compile, repair, check",
+    "sdk": "turn a ROCm prefix into wheels",
+    "repair": "give a wheel its preload shim, search paths, pins and true tag",
+    "pack": "pack an unpacked wheel",
+    "inspect": "show what a wheel or a library holds",
+    "check": "prove a set of wheels, with no GPU",
+    "diff": "compare two sets of wheels",
+}
+
+_EXAMPLES = """examples:
+  prodwheels build --targets gfx90a,sm_90 --output-dir wheelhouse
+  prodwheels plan torch --targets gfx942 --source-version 2.6.0
+  prodwheels check wheelhouse --targets gfx90a"""
+
+_OS_ERROR_HINTS = {
+    errno.ENOSPC: "Free some disk space, then run the command again.",
+    errno.EDQUOT: "Free some disk space, then run the command again.",
+    errno.EACCES: "Choose a path that you may use.",
+    errno.EROFS: "Choose a path that you may write to.",
+}
+
+
+def build_parser(commands: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentParser:
+    """The parser, with the arguments of `commands` only."""
+    parser = argparse.ArgumentParser(
+        prog="prodwheels",
+        description="Build PyTorch and GPU runtime wheels, and prove them without a GPU.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"prodwheels {__version__}")
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        subparser = subparsers.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,  # An abbreviation in a script would break when a flag is added.
+        )
+        if name in commands:
+            module = import_module(f"{__name__}.{name.replace('-', '_')}")
+            module.add_arguments(subparser)
+            subparser.add_argument("--json", action="store_true", help="print one JSON object")
+            subparser.add_argument("--debug", action="store_true", help="show tracebacks")
+            subparser.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    output = Output(json="--json" in words)
+    if words and not words[0].startswith("-") and words[0] not in COMMANDS:
+        return output.error(
+            InputError(f"unknown command '{words[0]}'", suggest(words[0], COMMANDS))
+        )
+    args = build_parser(words[:1]).parse_args(words)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return int(args.run(args, output))
+    except KeyboardInterrupt:
+        output.error(ProdwheelsError("interrupted", "Run the same command again to go on."))
+        return 130
+    except BrokenPipeError:
+        return output.reader_left()
+    except Exception as error:
+        if args.debug:
+            raise
+        return output.error(_explained(error))
+
+
+def _explained(error: Exception) -> ProdwheelsError:
+    if isinstance(error, ProdwheelsError):
+        return error
+    if isinstance(error, OSError) and error.errno:
+        where = f"{error.filename}: " if error.filename else ""
+        return ProdwheelsError(f"{where}{error.strerror}", _OS_ERROR_HINTS.get(error.errno, ""))
+    return ProdwheelsError(
+        f"internal error: {type(error).__name__}: {error}",
+        "Please report it, with the traceback that --debug prints.",
+    )
