@@ -59,10 +59,8 @@ GFX_FAMILIES = {
     "igpu-all": _gfx("90c 1033 1035 1036 1103 1150 1151 1152 1153"),
 }
 
-KNOWN_SM = frozenset(
-    (35, 37, 50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 88, 89, 90)
-    + (100, 101, 103, 107, 110, 120, 121)
-)
+_SM_BEFORE_BLACKWELL = (35, 37, 50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 88, 89, 90)
+KNOWN_SM = frozenset((*_SM_BEFORE_BLACKWELL, 100, 101, 103, 107, 110, 120, 121))
 
 # Tegra parts run only cubins made for them.
 TEGRA_SM = frozenset((53, 62, 72, 87, 101, 110))
