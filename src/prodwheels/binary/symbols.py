@@ -1,0 +1,136 @@
+"""Dynamic symbols, kept as the file's own compact tables and decoded as they are asked for."""
+
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import repeat
+from struct import Struct, iter_unpack
+from typing import IO, NamedTuple
+
+from prodwheels.binary import dynamic as dt
+from prodwheels.binary.dynamic import Dynamic, Version
+from prodwheels.binary.elf import Elf
+from prodwheels.binary.layout import SHT_DYNSYM, read_header
+from prodwheels.binary.region import FormatError, Region, UnsupportedFormat
+
+_MAX_SYMBOLS = 4 << 20
+_MAX_NAME_BYTES = 512 << 20
+_MAX_NAME = 1 << 20
+_MAX_NAME_SHARING = 16  # Linkers share name tails, but never on this scale.
+_BINDINGS = {1: "global", 2: "weak", 10: "unique"}
+_DATA_TYPES = (1, 5, 6)  # OBJECT, COMMON, TLS.
+_SHN_ABS = 0xFFF1
+_STV_PROTECTED = 3
+
+
+class Symbol(NamedTuple):
+    name: str
+    binding: str  # "global", "weak" or "unique".
+    is_data: bool
+    size: int
+    version: str  # Empty if it has none.
+    library: str  # For an undefined symbol with a version: whom the version is needed from.
+    hidden: bool  # An old version, which only a reference to that very version finds.
+    protected: bool
+
+
+@dataclass(frozen=True)
+class Symbols:
+    entries: bytes = b""
+    names: bytes = b""
+    version_numbers: bytes = b""
+    versions: Mapping[int, Version] | None = None
+    byte_order: str = "<"
+    bits: int = 64
+
+    def undefined(self) -> Iterator[Symbol]:
+        return self._decode(defined=False, only=None)
+
+    def exported(self, only: Container[str] | None = None) -> Iterator[Symbol]:
+        """What other files can bind to; with `only`, just the symbols of those names."""
+        return self._decode(defined=True, only=only)
+
+    def _decode(self, defined: bool, only: Container[str] | None) -> Iterator[Symbol]:
+        names, versions, wide = self.names, self.versions or {}, self.bits == 64
+        rows = iter_unpack(self.byte_order + ("IBBH8xQ" if wide else "I4xIBBH"), self.entries)
+        numbers = iter_unpack(self.byte_order + "H", self.version_numbers)
+        budget = _MAX_NAME + _MAX_NAME_SHARING * len(names)
+        for row, (number,) in zip(rows, numbers if versions else repeat((0,)), strict=False):
+            start, info, other, section, size = row if wide else (row[0], *row[2:], row[1])
+            if bool(section) != defined or info >> 4 not in _BINDINGS or other & 3 in (1, 2):
+                continue
+            end = names.find(0, start, start + _MAX_NAME)
+            budget -= end - start
+            if end < 0 or budget < 0:
+                raise FormatError("a symbol's name is not inside the dynamic string table")
+            name = names[start:end].decode("utf-8", "backslashreplace")
+            if only is not None and name not in only:
+                continue
+            version = versions.get(number & 0x7FFF)
+            if version and section == _SHN_ABS and version.name == name:
+                continue  # The linker's marker for a version node.
+            yield Symbol(
+                name,
+                _BINDINGS[info >> 4],
+                info & 0xF in _DATA_TYPES,
+                size,
+                version.name if version else "",
+                version.library if version else "",
+                bool(number & 0x8000),
+                other & 3 == _STV_PROTECTED,
+            )
+
+
+def read_symbols(file: IO[bytes], elf: Elf) -> Symbols:
+    """Raises FormatError for damaged tables, here or while they are decoded."""
+    image = Region.whole(file)
+    header = read_header(image)
+    dynamic = Dynamic(image, header, elf.segments)
+    if dt.DT_SYMTAB not in dynamic.values:
+        return Symbols()
+    entry_size = 24 if header.bits == 64 else 16
+    count, names = _count(dynamic, elf, entry_size), dynamic.string_table()
+    what = "the dynamic symbol table"
+    entries = dynamic.table(dt.DT_SYMTAB, what).part(0, count * entry_size, what)
+    if count > _MAX_SYMBOLS or names.size > _MAX_NAME_BYTES:
+        raise UnsupportedFormat(f"{count} symbols with {names.size} bytes of names are too many")
+    versions, numbers = {}, b""
+    if dt.DT_VERSYM in dynamic.values:
+        what = "the table of symbol versions"
+        numbers = dynamic.table(dt.DT_VERSYM, what).read(0, 2 * count, what)
+        versions = {v.number: v for v in (*dynamic.needed_versions(), *dynamic.defined_versions())}
+    return Symbols(
+        entries.peek(0, entries.size),
+        names.peek(0, names.size),
+        numbers,
+        versions,
+        header.byte_order,
+        header.bits,
+    )
+
+
+def _count(dynamic: Dynamic, elf: Elf, entry_size: int) -> int:
+    """The dynamic section has no count: take it from a section, or else from a hash table."""
+    for section in elf.sections:
+        if section.type == SHT_DYNSYM and section.address == dynamic.values[dt.DT_SYMTAB]:
+            return section.size // entry_size
+    what, word = "the symbol hash table", dynamic.header.struct("I")
+    if dt.DT_HASH in dynamic.values:
+        return int(dynamic.table(dt.DT_HASH, what).unpack(word, 4, what)[0])
+    table = dynamic.table(dt.DT_GNU_HASH, what)
+    buckets, first_hashed, filter_words = table.unpack(dynamic.header.struct("III"), 0, what)
+    start = 16 + filter_words * dynamic.header.bits // 8
+    last = max(_words(table.part(start, 4 * buckets, what), word), default=0)
+    if last < first_hashed:
+        return int(first_hashed)
+    chain = start + 4 * (buckets + last - first_hashed)
+    rest = table.part(chain, min(table.size - chain, 4 * _MAX_SYMBOLS), what)
+    for count, value in enumerate(_words(rest, word), last + 1):
+        if value & 1:
+            return count
+    raise FormatError(f"{what} does not end")
+
+
+def _words(region: Region, word: Struct) -> Iterator[int]:
+    for chunk in region.chunks():
+        for (value,) in word.iter_unpack(chunk[: len(chunk) & ~3]):
+            yield value

@@ -1,0 +1,125 @@
+"""What a wheel may take from the user's system, and the platform tag that says so.
+
+The policies are auditwheel's own data file. It is read, not imported: auditwheel has no API.
+"""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from prodwheels.errors import ProdwheelsError
+
+Glibc = tuple[int, int]
+
+# They belong to the kernel driver's release, so no wheel may ship them.
+DRIVER_LIBRARIES = frozenset(("libcuda.so.1", "libnvidia-ml.so.1"))
+
+_LOADER = re.compile(r"ld-linux[\w-]*\.so\.\d|ld64\.so\.[12]")
+_GLIBC_VERSION = re.compile(r"GLIBC_(\d{1,3})\.(\d{1,3})(\.\d+)?")
+_TAG = re.compile(r"manylinux_(\d{1,3})_(\d{1,3})_(\w+)")
+_LEGACY_TAGS = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
+
+# Versions too new for auditwheel 6.8, by the first glibc whose distributions ship them. A policy
+# that lists one takes precedence. Anything newer still gets no manylinux tag.
+_AFTER_THE_POLICIES: dict[str, Glibc] = {
+    "GLIBCXX_3.4.34": (2, 42),  # GCC 15
+    "GLIBCXX_3.4.35": (2, 43),  # GCC 16
+    "CXXABI_1.3.16": (2, 43),
+    "CXXABI_1.3.17": (2, 43),
+    "GLIBC_ABI_DT_X86_64_PLT": (2, 43),
+    "GLIBC_ABI_GNU2_TLS": (2, 43),
+    "GLIBC_ABI_GNU_TLS": (2, 43),
+}
+
+
+@dataclass(frozen=True)
+class _Policy:
+    glibc: Glibc
+    libraries: frozenset[str]
+    versions: dict[str, frozenset[str]]  # By architecture.
+
+
+def is_system_library(name: str) -> bool:
+    """Whether every manylinux system has this SONAME. Driver libraries are not among them."""
+    return name in system_libraries() or bool(_LOADER.fullmatch(name))
+
+
+@cache
+def system_libraries() -> frozenset[str]:
+    return frozenset(name for policy in _policies() for name in policy.libraries)
+
+
+def is_system_version(version: str) -> bool:
+    """Whether a symbol version is of a family that the policies govern, as GLIBCXX_3.4 is."""
+    return version.partition("_")[0] in _families()
+
+
+@cache
+def minimum_glibc(need: str, architecture: str = "x86_64") -> Glibc | None:
+    """The oldest manylinux that has a system library or symbol version; None if none does."""
+    for policy in _policies():
+        versions = policy.versions.get(architecture)
+        if versions is not None and (need in versions or need in policy.libraries):
+            return policy.glibc
+    if match := _GLIBC_VERSION.fullmatch(need):
+        return int(match[1]), int(match[2])
+    return _AFTER_THE_POLICIES.get(need)
+
+
+def platform_tag(needs: Iterable[str], architecture: str = "x86_64") -> str:
+    """The widest tag that is true for these needed symbol versions and SONAMEs.
+
+    Needs that are not the system's are ignored. Where no manylinux promises one of the rest,
+    the tag is `linux_<architecture>`, which promises nothing.
+    """
+    floors = [
+        minimum_glibc(need, architecture)
+        for need in ("libc.so.6", *needs)
+        if is_system_version(need) or need in system_libraries()
+    ]
+    if None in floors:
+        return f"linux_{architecture}"
+    major, minor = max(floor for floor in floors if floor)
+    return f"manylinux_{major}_{minor}_{architecture}"
+
+
+def parse_tag(tag: str) -> tuple[Glibc | None, str]:
+    """A platform tag's promised glibc, if any, and its architecture, empty if not Linux."""
+    if match := _TAG.fullmatch(tag):
+        return (int(match[1]), int(match[2])), match[3]
+    family, _, architecture = tag.partition("_")
+    if family in _LEGACY_TAGS or family == "linux":
+        return _LEGACY_TAGS.get(family), architecture
+    return None, architecture.split("_", 2)[-1] if family == "musllinux" else ""
+
+
+@cache
+def _families() -> frozenset[str]:
+    lists = _policies()[-1].versions.values()
+    return frozenset(version.partition("_")[0] for versions in lists for version in versions)
+
+
+@cache
+def _policies() -> tuple[_Policy, ...]:
+    spec = find_spec("auditwheel")
+    path = Path(spec.origin if spec and spec.origin else "auditwheel/__init__.py").parent
+    try:
+        listed = json.loads((path / "policy" / "manylinux-policy.json").read_bytes())
+    except OSError as error:
+        raise ProdwheelsError(
+            f"cannot read auditwheel's manylinux policies: {error.strerror}",
+            "Install prodwheels again, with its dependencies.",
+        ) from error
+    policies = []
+    for entry in listed:
+        if glibc := parse_tag(f"{entry['name']}_any")[0]:
+            versions = {
+                architecture: frozenset(f"{f}_{v}" for f in families for v in families[f])
+                for architecture, families in entry["symbol_versions"].items()
+            }
+            policies.append(_Policy(glibc, frozenset(entry["lib_whitelist"]), versions))
+    return tuple(sorted(policies, key=lambda policy: policy.glibc))
