@@ -1,0 +1,116 @@
+"""The faults of a wheel that show without inflating any member."""
+
+import os
+import stat
+import struct
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from operator import attrgetter
+
+from prodwheels.archive import zipformat as zf
+from prodwheels.archive.directory import Directory, decode_name, widen
+from prodwheels.archive.distinfo import RECORD_HASHES, unrecorded_names
+from prodwheels.archive.model import MAX_MEMBER_BYTES, Member, Problem, RecordEntry, name_fault
+
+
+def member_fault(member: Member) -> str:
+    """Why the member's data cannot be read safely, or "" if it can."""
+    if member.size > MAX_MEMBER_BYTES:
+        return f"it unpacks to {member.size >> 30} GiB: the limit is {MAX_MEMBER_BYTES >> 30}"
+    if member.flags & zf.ENCRYPTED_FLAG:
+        return "it is encrypted"
+    if member.method not in (zf.STORED, zf.DEFLATED):
+        return f"it uses ZIP compression method {member.method}, not deflate"
+    return ""
+
+
+def placement_fault(member: Member) -> str:
+    """Why the member must not be written to disk, or "" if it may."""
+    if member.file_type == stat.S_IFLNK:
+        return "it is a symbolic link, which installers turn into a text file"
+    if member.file_type != stat.S_IFREG:
+        return "it is not a regular file"
+    return name_fault(member.name)
+
+
+def entry_problems(entries: Sequence[Member]) -> Iterator[Problem]:
+    files = [entry for entry in entries if not entry.name.endswith("/")]
+    folders: set[str] = set()
+    for entry in entries:
+        if entry.name.endswith("/"):
+            fault = name_fault(entry.name[:-1])
+        else:
+            fault = placement_fault(entry) or member_fault(entry)
+        if fault:
+            yield Problem(entry.name, fault)
+            continue
+        folder = entry.name
+        while (folder := folder.rpartition("/")[0]) and folder not in folders:
+            folders.add(folder)
+    for name, count in Counter(entry.name for entry in files).items():
+        if count > 1:
+            yield Problem(name, f"the archive has {count} members of this name")
+        if name in folders:
+            yield Problem(name, "the name is both a file and a folder")
+
+
+def header_problems(fd: int, directory: Directory) -> Iterator[Problem]:
+    """Streaming installers read the local headers and others the directory: both must agree."""
+    expected: int | None = 0
+    for entry in sorted(directory.entries, key=attrgetter("offset")):
+        if expected not in (None, entry.offset):
+            yield Problem(entry.name, "it does not start where the previous member ends")
+        fault, expected = _local_header_fault(fd, entry)
+        if fault:
+            yield Problem(entry.name, fault)
+    if expected not in (None, directory.start):
+        yield Problem("", "the ZIP directory does not start where the last member ends")
+
+
+def _local_header_fault(fd: int, entry: Member) -> tuple[str, int | None]:
+    """The header's fault, or else where the member ends."""
+    fields = zf.LOCAL.unpack(os.pread(fd, zf.LOCAL.size, entry.offset))
+    magic, _, flags, method, _, crc, compressed, size, name_size, extra_size = fields
+    if magic != zf.LOCAL_MAGIC:
+        return "its local header is missing", None
+    rest = os.pread(fd, name_size + extra_size, entry.offset + zf.LOCAL.size)
+    if (decode_name(rest[:name_size], flags), method) != (entry.name, entry.method):
+        return "its local header and the ZIP directory differ in name or compression", None
+    end = entry.offset + zf.LOCAL.size + name_size + extra_size + entry.compressed_size
+    wanted = (entry.crc, entry.compressed_size, entry.size)
+    if flags & zf.DESCRIPTOR_FLAG:
+        return _descriptor_fault(fd, end, wanted)
+    (size, compressed), fault = widen([size, compressed], rest[name_size:])
+    if not fault and (crc, compressed, size) != wanted:
+        fault = "its local header and the ZIP directory differ in size or CRC"
+    return fault, None if fault else end
+
+
+def _descriptor_fault(fd: int, start: int, wanted: tuple[int, int, int]) -> tuple[str, int | None]:
+    found = os.pread(fd, 24, start)
+    forms = [struct.pack("<IQQ", *wanted)]
+    if max(wanted) <= zf.MAX32:
+        forms.append(struct.pack("<III", *wanted))
+    for form in (*(zf.DESCRIPTOR_MAGIC + form for form in forms), *forms):
+        if found.startswith(form):
+            return "", start + len(form)
+    return "its data descriptor and the ZIP directory differ in size or CRC", None
+
+
+def record_problems(
+    members: Mapping[str, Member], record: Mapping[str, RecordEntry], dist_info: str
+) -> Iterator[Problem]:
+    exempt = unrecorded_names(dist_info)
+    for name, member in members.items():
+        entry = record.get(name)
+        if name in exempt:
+            continue
+        if entry is None:
+            yield Problem(name, "RECORD does not list it")
+        elif entry.hash.partition("=")[0] not in RECORD_HASHES:
+            yield Problem(name, "RECORD has no SHA-256, or stronger, hash of it")
+        elif entry.size not in (None, member.size):
+            yield Problem(name, f"it has {member.size} bytes, and RECORD says {entry.size}")
+    for name in record:
+        if name not in members and name not in exempt and not name.endswith("/"):
+            yield Problem(name, "RECORD lists it, and the archive lacks it")

@@ -1,0 +1,142 @@
+"""Reading a ZIP's table of contents strictly. `zipfile` accepts archives that uv refuses."""
+
+import os
+import stat
+import struct
+from dataclasses import dataclass
+from itertools import pairwise
+from operator import attrgetter
+from pathlib import Path
+
+from prodwheels.archive import zipformat as zf
+from prodwheels.archive.model import (
+    MAX_IN_MEMORY_BYTES,
+    MAX_MEMBERS,
+    MAX_WHEEL_BYTES,
+    DamagedArchive,
+    Member,
+    Problem,
+)
+
+
+@dataclass(frozen=True)
+class Directory:
+    entries: list[Member]  # As listed: folders and duplicates too.
+    start: int
+    problems: list[Problem]
+
+
+class _Unreadable(Exception):
+    pass
+
+
+def read_directory(path: Path, fd: int) -> Directory:
+    problems: list[Problem] = []
+    try:
+        count, start, size = _locate(fd, problems)
+        entries = _parse_entries(os.pread(fd, size, start), count, problems)
+        _refuse_bombs(entries, start)
+    except _Unreadable as error:
+        raise DamagedArchive(path, Problem("", str(error))) from None
+    return Directory(entries, start, problems)
+
+
+def widen(values: list[int], extra: bytes) -> tuple[list[int], str]:
+    """`values` with the saturated ones read from the ZIP64 field, and that field's fault."""
+    wanted = values.count(zf.MAX32)
+    fields = [data for kind, data in zf.extra_fields(extra) if kind == zf.ZIP64_FIELD]
+    if not fields and not wanted:
+        return values, ""
+    data = fields[0] if fields else b""
+    fault = f"the ZIP64 field has {len(data)} bytes where the header calls for {8 * wanted}"
+    if len(data) < 8 * wanted:
+        return values, fault
+    long_values = iter(struct.unpack_from(f"<{wanted}Q", data))
+    widened = [next(long_values) if value == zf.MAX32 else value for value in values]
+    if len(fields) > 1:
+        return widened, "there are two ZIP64 fields"
+    # Some writers repeat both sizes even where they fit, which every installer accepts.
+    repeats_sizes = not wanted and data == struct.pack("<QQ", *values[:2])
+    return widened, "" if len(data) == 8 * wanted or repeats_sizes else fault
+
+
+def _locate(fd: int, problems: list[Problem]) -> tuple[int, int, int]:
+    """The central directory's number of entries, start and size."""
+    file_size = os.fstat(fd).st_size
+    tail_start = max(0, file_size - zf.END.size - zf.MAX16)
+    tail = os.pread(fd, file_size - tail_start, tail_start)
+    position = tail.rfind(zf.END_MAGIC, 0, max(0, len(tail) - zf.END.size + len(zf.END_MAGIC)))
+    if position < 0:
+        raise _Unreadable(_what_it_is(os.pread(fd, 512, 0)))
+    *_, count, size, start, comment_size = zf.END.unpack_from(tail, position)
+    if position + zf.END.size + comment_size != len(tail):
+        problems.append(Problem("", "the file does not end where its ZIP directory says"))
+    end = tail_start + position
+    locator = os.pread(fd, zf.LOCATOR64.size, max(0, end - zf.LOCATOR64.size))
+    if locator.startswith(zf.LOCATOR64_MAGIC):
+        end = zf.LOCATOR64.unpack(locator)[2]
+        record = os.pread(fd, zf.END64.size, min(end, file_size))
+        if len(record) < zf.END64.size or not record.startswith(zf.END64_MAGIC):
+            raise _Unreadable("the ZIP64 end record is not where its locator says")
+        count, size, start = zf.END64.unpack(record)[-3:]
+    if start + size != end:
+        raise _Unreadable("the ZIP directory is not where the end record says")
+    if count > MAX_MEMBERS or size > MAX_IN_MEMORY_BYTES:
+        raise _Unreadable(f"the ZIP directory is too large: the limit is {MAX_MEMBERS:,} members")
+    return count, start, size
+
+
+def _what_it_is(head: bytes) -> str:
+    if not head:
+        return "the file is empty"
+    if head.startswith(zf.LOCAL_MAGIC):
+        return "the file is cut short: it has no ZIP directory"
+    if head.lstrip().startswith(b"<"):
+        return "this is a web page, not a wheel"
+    if head.startswith(b"version https://git-lfs"):
+        return "this is a Git LFS pointer, not a wheel"
+    return "this is not a ZIP archive"
+
+
+def _parse_entries(data: bytes, count: int, problems: list[Problem]) -> list[Member]:
+    entries: list[Member] = []
+    position = 0
+    while position < len(data) and len(entries) < count:
+        if len(data) - position < zf.CENTRAL.size or not data.startswith(
+            zf.CENTRAL_MAGIC, position
+        ):
+            raise _Unreadable(f"entry {len(entries) + 1} of the ZIP directory is broken")
+        fields = zf.CENTRAL.unpack_from(data, position)
+        flags, method, _, crc, compressed, size, name_size, extra_size, comment_size = fields[3:12]
+        attributes, offset = fields[14:]
+        name_end = position + zf.CENTRAL.size + name_size
+        name = decode_name(data[name_end - name_size : name_end], flags)
+        position = name_end + extra_size + comment_size
+        extra = data[name_end : name_end + extra_size]
+        (size, compressed, offset), fault = widen([size, compressed, offset], extra)
+        if fault:
+            problems.append(Problem(name, fault))
+        mode = attributes >> 16
+        file_type = stat.S_IFMT(mode) or stat.S_IFREG
+        permissions = mode & 0o777 or 0o644
+        entries.append(
+            Member(name, size, permissions, crc, compressed, method, offset, flags, file_type)
+        )
+    if len(entries) != count or position != len(data):
+        raise _Unreadable(f"the ZIP directory does not hold the {count} entries that it announces")
+    return entries
+
+
+def decode_name(raw: bytes, flags: int) -> str:
+    return raw.decode("utf-8" if flags & zf.UTF8_FLAG else "cp437", "surrogateescape")
+
+
+def _refuse_bombs(entries: list[Member], directory_start: int) -> None:
+    ordered = sorted(entries, key=attrgetter("offset"))
+    starts = pairwise([*(entry.offset for entry in ordered), directory_start])
+    for entry, (start, next_start) in zip(ordered, starts, strict=True):
+        if start + zf.LOCAL.size + entry.compressed_size > next_start:
+            raise _Unreadable(f"the data of {entry.name!r} overlaps what follows it")
+    total = sum(entry.size for entry in entries)
+    if total > MAX_WHEEL_BYTES:
+        raise _Unreadable(f"it unpacks to {total >> 30} GiB: the limit is {MAX_WHEEL_BYTES >> 30}")

@@ -1,0 +1,85 @@
+"""What a wheel is made of, and the limits on what we accept."""
+
+import re
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+
+from prodwheels.errors import InputError
+
+MAX_MEMBER_BYTES = 16 << 30
+MAX_WHEEL_BYTES = 64 << 30
+MAX_MEMBERS = 1_000_000
+MAX_IN_MEMORY_BYTES = 128 << 20
+CHUNK_BYTES = 1 << 20
+
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
+_NOT_UNICODE = re.compile("[\ud800-\udfff]")
+_DRIVE = re.compile(r"[A-Za-z]:/")
+_MAX_NAME_BYTES = 4095
+_MAX_PART_BYTES = 255
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    name: str
+    size: int
+    mode: int  # Permission bits.
+    crc: int
+    compressed_size: int
+    method: int
+    offset: int  # Of the local header.
+    flags: int = 0
+    file_type: int = stat.S_IFREG
+
+    @property
+    def installed_name(self) -> str:
+        """The path in site-packages; a member that goes elsewhere keeps its own name."""
+        top, _, rest = self.name.partition("/")
+        if top.endswith(".data") and rest.startswith(("purelib/", "platlib/")):
+            return rest.partition("/")[2]
+        return self.name
+
+
+@dataclass(frozen=True, slots=True)
+class RecordEntry:
+    hash: str  # As RECORD spells it, "sha256=...", or empty.
+    size: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """One way in which an archive is damaged. `member` is empty for the whole file."""
+
+    member: str
+    message: str
+
+    def __str__(self) -> str:
+        name = self.member if self.member.isprintable() else ascii(self.member)
+        return f"{name}: {self.message}" if name else self.message
+
+
+class DamagedArchive(InputError):
+    """A wheel, or one member of it, cannot be read safely."""
+
+    def __init__(self, path: Path, problem: Problem) -> None:
+        super().__init__(f"{path}: {problem}", "Download or build the wheel again.")
+        self.path = path
+        self.problem = problem
+
+
+def name_fault(name: str) -> str:
+    """Why no installer should write a member of this name, or "" if one may."""
+    parts = name.split("/")
+    if name.startswith("/") or ".." in parts or _DRIVE.match(name):
+        return "the name escapes the folder that the wheel is unpacked into"
+    if "" in parts or "." in parts or "\\" in name:
+        return "the name is not a plain relative path"
+    if _CONTROL_CHARACTER.search(name):
+        return "the name has a control character"
+    if _NOT_UNICODE.search(name):
+        return "the name is not UTF-8"
+    encoded = name.encode()
+    if len(encoded) > _MAX_NAME_BYTES or max(map(len, encoded.split(b"/"))) > _MAX_PART_BYTES:
+        return "the name is too long for a file system"
+    return ""

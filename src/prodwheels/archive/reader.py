@@ -1,0 +1,226 @@
+"""Reading a wheel from anywhere, on any number of threads, without trusting it."""
+
+import hashlib
+import io
+import os
+from collections.abc import Iterator
+from email.message import Message
+from email.parser import HeaderParser
+from functools import cached_property
+from pathlib import Path
+from typing import BinaryIO, Self
+
+from isal.isal_zlib import crc32
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+
+from prodwheels.archive import audit
+from prodwheels.archive import zipformat as zf
+from prodwheels.archive.directory import read_directory
+from prodwheels.archive.distinfo import RECORD_HASHES, parse_record, record_hash
+from prodwheels.archive.inflate import ChunkStream, inflate
+from prodwheels.archive.model import (
+    CHUNK_BYTES,
+    MAX_IN_MEMORY_BYTES,
+    DamagedArchive,
+    Member,
+    Problem,
+    RecordEntry,
+)
+from prodwheels.errors import InputError
+
+_HEAD_CHUNK_BYTES = 1024
+
+
+class WheelReader:
+    """An open wheel. Whatever cannot be read raises `DamagedArchive`, which has a `.problem`.
+
+    `name` (normalised), `version` and `tags` come from the file's name; `members` are its files,
+    in the archive's order. A method that takes a member also takes its name.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self.name, self.version, _, self.tags = parse_wheel_filename(path.name)
+        except (InvalidWheelFilename, InvalidVersion) as error:
+            hint = "A wheel is named NAME-VERSION-PYTHON-ABI-PLATFORM.whl; keep its first name."
+            raise InputError(f"{path} is not named like a wheel", hint) from error
+        if not path.is_file():
+            raise InputError(f"{path} is not a file", "Check the path.")
+        try:
+            self._file = path.open("rb", buffering=0)
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}", "Check the path.") from error
+        try:
+            self._directory = read_directory(path, self._file.fileno())
+            entries = self._directory.entries
+            self._by_name = {entry.name: entry for entry in entries if entry.name[-1:] != "/"}
+            self.members = tuple(self._by_name.values())
+            self.dist_info = self._find_dist_info()
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._by_name
+
+    def close(self) -> None:
+        self._file.close()
+
+    def member(self, member: Member | str) -> Member:
+        if isinstance(member, Member):
+            return member
+        if member not in self._by_name:
+            raise self._damaged(member, "the archive lacks it")
+        return self._by_name[member]
+
+    @cached_property
+    def metadata(self) -> Message:
+        """METADATA's headers, as in `metadata.get_all("Requires-Dist", [])`."""
+        text = self.read(f"{self.dist_info}/METADATA").decode("utf-8-sig", "replace")
+        return HeaderParser().parsestr(text)
+
+    @cached_property
+    def record(self) -> dict[str, RecordEntry]:
+        name = f"{self.dist_info}/RECORD"
+        try:
+            return parse_record(self.read(name))
+        except ValueError as error:
+            raise self._damaged(name, str(error)) from error
+
+    def problems(self) -> list[Problem]:
+        """Every fault of structure. Faults of content show when a member is read to its end."""
+        found = [
+            *self._directory.problems,
+            *audit.entry_problems(self._directory.entries),
+            *audit.header_problems(self._file.fileno(), self._directory),
+        ]
+        try:
+            found += self._identity_problems()
+            found += audit.record_problems(self._by_name, self.record, self.dist_info)
+        except DamagedArchive as error:
+            found.append(error.problem)
+        return list(dict.fromkeys(found))
+
+    def refuse_unsafe_members(self) -> None:
+        """Raise for links and for duplicate or escaping names, which no rewrite could mend."""
+        for problem in audit.entry_problems(self._directory.entries):
+            raise DamagedArchive(self.path, problem)
+
+    def chunks(self, member: Member | str, *, verify: bool = False) -> Iterator[bytes]:
+        """The content, checked against its size and CRC and, with `verify`, RECORD's hash."""
+        member = self.member(member)
+        recorded = self.record.get(member.name) if verify else None
+        algorithm = recorded.hash.partition("=")[0] if recorded else ""
+        digest = hashlib.new(algorithm) if algorithm in RECORD_HASHES else None
+        size = crc = 0
+        for chunk in self._inflated(member, CHUNK_BYTES):
+            size += len(chunk)
+            if size > member.size:
+                break
+            crc = crc32(chunk, crc)
+            if digest:
+                digest.update(chunk)
+            yield chunk
+        if size != member.size:
+            raise self._damaged(member.name, f"it does not have the declared {member.size} bytes")
+        if crc != member.crc:
+            raise self._damaged(member.name, "its content does not match its CRC")
+        if recorded and digest and record_hash(algorithm, digest.digest()) != recorded.hash:
+            raise self._damaged(member.name, "its content does not match its hash in RECORD")
+
+    def open(self, member: Member | str, *, verify: bool = False) -> BinaryIO:
+        """`chunks` as a file. It cannot seek: `extract` what needs that."""
+        return io.BufferedReader(ChunkStream(self.chunks(member, verify=verify)))
+
+    def read(self, member: Member | str) -> bytes:
+        member = self.member(member)
+        if member.size > MAX_IN_MEMORY_BYTES:
+            limit = MAX_IN_MEMORY_BYTES >> 20
+            raise self._damaged(member.name, f"a file of its kind may have {limit} MiB at most")
+        return b"".join(self.chunks(member))
+
+    def head(self, member: Member | str, size: int) -> bytes:
+        """The first bytes, cheaply and unchecked: enough to tell a file's format."""
+        data = b""
+        for chunk in self._inflated(self.member(member), max(size, _HEAD_CHUNK_BYTES)):
+            data += chunk
+            if len(data) >= size:
+                break
+        return data[:size]
+
+    def extract(self, member: Member | str, folder: Path, *, verify: bool = False) -> Path:
+        """Write the member to `folder / member.name`, and return that path."""
+        member = self.member(member)
+        if fault := audit.placement_fault(member):
+            raise self._damaged(member.name, fault)
+        target = folder / member.name
+        if not target.parent.resolve().is_relative_to(folder.resolve()):
+            raise InputError(f"a link leads {target} out of {folder}", "Use an empty folder.")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.unlink(missing_ok=True)
+        try:
+            with target.open("xb") as file:
+                file.writelines(self.chunks(member, verify=verify))
+        except BaseException:
+            target.unlink(missing_ok=True)
+            raise
+        target.chmod(member.mode | 0o600)
+        return target
+
+    def raw_chunks(self, member: Member, chunk_bytes: int = CHUNK_BYTES) -> Iterator[bytes]:
+        """The member's data as the archive stores it."""
+        if fault := audit.member_fault(member):
+            raise self._damaged(member.name, fault)
+        fd = self._file.fileno()
+        magic, *_, name_size, extra_size = zf.LOCAL.unpack(
+            os.pread(fd, zf.LOCAL.size, member.offset)
+        )
+        if magic != zf.LOCAL_MAGIC:
+            raise self._damaged(member.name, "its local header is missing")
+        position = member.offset + zf.LOCAL.size + name_size + extra_size
+        end = position + member.compressed_size
+        while position < end:
+            data = os.pread(self._file.fileno(), min(chunk_bytes, end - position), position)
+            if not data:
+                raise self._damaged(member.name, "the file ends inside it")
+            position += len(data)
+            yield data
+
+    def _inflated(self, member: Member, chunk_bytes: int) -> Iterator[bytes]:
+        raw = self.raw_chunks(member, chunk_bytes)
+        try:
+            yield from raw if member.method == zf.STORED else inflate(raw, chunk_bytes)
+        except ValueError as error:
+            raise self._damaged(member.name, str(error)) from error
+
+    def _find_dist_info(self) -> str:
+        tops = {name.partition("/")[0] for name in self._by_name if "/" in name}
+        found = [top for top in tops if top.endswith(".dist-info")]
+        if len(found) != 1:
+            raise self._damaged("", f"it has {len(found)} .dist-info folders, and a wheel has one")
+        return found[0]
+
+    def _identity_problems(self) -> Iterator[Problem]:
+        if f"{self.dist_info}/WHEEL" not in self:
+            yield Problem(f"{self.dist_info}/WHEEL", "the archive lacks it")
+        if not canonicalize_name(self.dist_info).startswith(f"{self.name}-"):
+            yield Problem(self.dist_info, f"the folder is not named after {self.name}")
+        name, version = (str(self.metadata.get(key, "")).strip() for key in ("Name", "Version"))
+        try:
+            agrees = (canonicalize_name(name), Version(version)) == (self.name, self.version)
+        except InvalidVersion:
+            agrees = False
+        if not agrees:
+            message = f"it describes {name!r} {version!r}, unlike the wheel's file name"
+            yield Problem(f"{self.dist_info}/METADATA", message)
+
+    def _damaged(self, member: str, message: str) -> DamagedArchive:
+        return DamagedArchive(self.path, Problem(member, message))
