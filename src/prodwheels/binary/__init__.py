@@ -1,14 +1,43 @@
 """Readers of ELF files and of the GPU code in them. They run nothing and trust no size."""
 
-from prodwheels.binary.elf import Elf, is_elf, read_elf
+from prodwheels.binary.bundle import (
+    BUNDLE_MAGIC,
+    COMPRESSED_BUNDLE_MAGIC,
+    HIP_SECTION,
+    Bundle,
+    BundleEntry,
+    read_bundles,
+)
+from prodwheels.binary.elf import Elf, is_elf, read_elf, section_region
+from prodwheels.binary.fatbin import CUDA_SECTION, FATBIN_MAGIC, FatbinEntry, read_fatbins
+from prodwheels.binary.kernel_data import KernelName, kernel_data_name
+from prodwheels.binary.kpack import (
+    KPACK_MAGIC,
+    KPACK_SECTION,
+    KpackReference,
+    read_kpack,
+    read_kpack_reference,
+)
 from prodwheels.binary.layout import ELF_MAGIC, Section, Segment
 from prodwheels.binary.region import FormatError, Region, UnsupportedFormat
 from prodwheels.binary.symbols import Symbol, Symbols, read_symbols
 
 __all__ = [
+    "BUNDLE_MAGIC",
+    "COMPRESSED_BUNDLE_MAGIC",
+    "CUDA_SECTION",
     "ELF_MAGIC",
+    "FATBIN_MAGIC",
+    "HIP_SECTION",
+    "KPACK_MAGIC",
+    "KPACK_SECTION",
+    "Bundle",
+    "BundleEntry",
     "Elf",
+    "FatbinEntry",
     "FormatError",
+    "KernelName",
+    "KpackReference",
     "Region",
     "Section",
     "Segment",
@@ -16,6 +45,12 @@ __all__ = [
     "Symbols",
     "UnsupportedFormat",
     "is_elf",
+    "kernel_data_name",
+    "read_bundles",
     "read_elf",
+    "read_fatbins",
+    "read_kpack",
+    "read_kpack_reference",
     "read_symbols",
+    "section_region",
 ]

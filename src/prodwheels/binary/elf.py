@@ -61,6 +61,10 @@ class Elf:
         return next((s for s in self.sections if s.name == name and s.type != SHT_NOBITS), None)
 
 
+def section_region(file: IO[bytes], section: Section) -> Region:
+    return Region.whole(file).part(section.offset, section.size, f"section {section.name}")
+
+
 def is_elf(file: IO[bytes]) -> bool:
     file.seek(0)
     return file.read(len(ELF_MAGIC)) == ELF_MAGIC

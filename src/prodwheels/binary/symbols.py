@@ -26,7 +26,7 @@ class Symbol(NamedTuple):
     name: str
     binding: str  # "global", "weak" or "unique".
     is_data: bool
-    size: int
+    address: int
     version: str  # Empty if it has none.
     library: str  # For an undefined symbol with a version: whom the version is needed from.
     hidden: bool  # An old version, which only a reference to that very version finds.
@@ -51,11 +51,11 @@ class Symbols:
 
     def _decode(self, defined: bool, only: Container[str] | None) -> Iterator[Symbol]:
         names, versions, wide = self.names, self.versions or {}, self.bits == 64
-        rows = iter_unpack(self.byte_order + ("IBBH8xQ" if wide else "I4xIBBH"), self.entries)
+        rows = iter_unpack(self.byte_order + ("IBBHQ8x" if wide else "II4xBBH"), self.entries)
         numbers = iter_unpack(self.byte_order + "H", self.version_numbers)
         budget = _MAX_NAME + _MAX_NAME_SHARING * len(names)
         for row, (number,) in zip(rows, numbers if versions else repeat((0,)), strict=False):
-            start, info, other, section, size = row if wide else (row[0], *row[2:], row[1])
+            start, info, other, section, address = row if wide else (row[0], *row[2:], row[1])
             if bool(section) != defined or info >> 4 not in _BINDINGS or other & 3 in (1, 2):
                 continue
             end = names.find(0, start, start + _MAX_NAME)
@@ -72,7 +72,7 @@ class Symbols:
                 name,
                 _BINDINGS[info >> 4],
                 info & 0xF in _DATA_TYPES,
-                size,
+                address,
                 version.name if version else "",
                 version.library if version else "",
                 bool(number & 0x8000),

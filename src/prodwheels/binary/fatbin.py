@@ -1,0 +1,71 @@
+"""CUDA fat binaries: a `.nv_fatbin` section holds one for each source file.
+
+NVIDIA does not document the layout. These fields are the ones that agree with cuobjdump.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from struct import Struct
+
+from prodwheels.binary.compression import Method, expand
+from prodwheels.binary.region import FormatError, Region, UnsupportedFormat
+
+CUDA_SECTION = ".nv_fatbin"
+FATBIN_MAGIC = b"\x50\xed\x55\xba"
+
+_HEADER = Struct("<4sHHQ")  # Magic, version, header size, size of the entries.
+# Kind, header size, padded size, compressed size, sm number, flags, expanded size.
+_ENTRY = Struct("<H2xIQI8xI8xQ8xQ")
+_KINDS = {1: "compute", 2: "sm", 8: "lto"}
+_METHODS: dict[int, Method] = {0x2000: "lz4", 0x8000: "zstd"}
+_OTHER_COMPRESSION = 0x5000
+_ARCH_SPECIFIC, _FAMILY_SPECIFIC = 0x100000, 0x200000
+_MAX_ENTRIES = 1 << 16
+
+
+@dataclass(frozen=True, slots=True)
+class FatbinEntry:
+    target: str  # sm_90a for a cubin, compute_90 for PTX, lto_90 for link-time IR.
+    size: int  # Once expanded.
+    _flags: int
+    _payload: Region
+
+    def chunks(self) -> Iterator[bytes]:
+        for flag, method in _METHODS.items():
+            if self._flags & flag:
+                return expand(self._payload, method, self.size)
+        if self._flags & _OTHER_COMPRESSION:
+            raise UnsupportedFormat(f"the {self.target} code has an unknown compression")
+        return self._payload.chunks()
+
+
+def read_fatbins(section: Region) -> Iterator[tuple[FatbinEntry, ...]]:
+    """The entries of each fat binary in a section or a file. Only headers are read."""
+    offset = 0
+    while (offset := section.skip_padding(offset)) < section.size:
+        what = f"the fat binary at byte {section.start + offset}"
+        if section.peek(offset, 4) != FATBIN_MAGIC:
+            raise UnsupportedFormat(f"{what} is of no known format")
+        _, version, header_size, size = section.unpack(_HEADER, offset, what)
+        if version != 1 or header_size < _HEADER.size:
+            raise UnsupportedFormat(f"{what} has version {version} and a {header_size}-byte header")
+        yield tuple(_entries(section.part(offset + header_size, size, what), what))
+        offset += header_size + size
+
+
+def _entries(body: Region, what: str) -> Iterator[FatbinEntry]:
+    offset = 0
+    for _ in range(_MAX_ENTRIES):
+        if offset == body.size:
+            return
+        kind, header_size, padded, packed, sm, flags, expanded = body.unpack(_ENTRY, offset, what)
+        if header_size < _ENTRY.size:
+            raise FormatError(f"{what} has an entry with a {header_size}-byte header")
+        payload = body.part(offset + header_size, padded, what)
+        if packed:
+            payload = payload.part(0, packed, what)
+        suffix = "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY_SPECIFIC else ""
+        target = f"{_KINDS.get(kind, f'kind{kind}')}_{sm}{suffix}"
+        yield FatbinEntry(target, expanded if packed else padded, flags, payload)
+        offset += header_size + padded
+    raise FormatError(f"{what} does not end")

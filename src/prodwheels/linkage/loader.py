@@ -1,0 +1,173 @@
+"""How glibc's loader turns a needed name into a file. Tests compare it with the real one."""
+
+import copy
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from prodwheels.linkage.files import Files, Library
+
+Via = Literal["loaded", "path", "rpath", "library-path", "runpath", "system", "external", "missing"]
+
+_ORIGIN = re.compile(r"\$(?:ORIGIN(?!\w)|\{ORIGIN\})")
+
+
+class Link(NamedTuple):
+    """One DT_NEEDED entry, and what came of it. `found` is None if external or missing."""
+
+    needed_by: Library
+    name: str
+    found: Library | None
+    via: Via
+
+
+@dataclass(frozen=True)
+class Load:
+    """What one dlopen brings in."""
+
+    scope: tuple[Library, ...]  # The library, then all it needs, in the order of symbol lookup.
+    links: tuple[Link, ...]  # Those of the whole scope.
+    new: tuple[Library, ...]  # The part of the scope that was not loaded before.
+
+    @property
+    def missing(self) -> tuple[Link, ...]:
+        return tuple(link for link in self.links if link.via == "missing")
+
+    def dependencies_first(self) -> list[Library]:
+        needs: dict[Library, list[Library]] = {library: [] for library in self.scope}
+        for link in self.links:
+            if link.found:
+                needs[link.needed_by].append(link.found)
+        return dependencies_first(self.scope[:1], needs.__getitem__)
+
+
+class _Mapped(NamedTuple):
+    origin: str  # The folder that it was opened in, with links not followed.
+    inherited: tuple[str, ...]  # Its own DT_RPATH, then those of what brought it in.
+
+
+class Loader:
+    """One process. `external` names the libraries that are there without being among `files`."""
+
+    def __init__(
+        self,
+        files: Files,
+        *,
+        library_path: Sequence[str] = (),
+        system_path: Sequence[str] = (),
+        external: Callable[[str], bool] = lambda name: False,
+    ) -> None:
+        self._files, self._external = files, external
+        self._library_path, self._system_path = library_path, system_path
+        self._mapped: dict[Library, _Mapped] = {}
+        self._links: dict[Library, tuple[Link, ...]] = {}
+        self._names: dict[str, Library | None] = {}
+
+    @property
+    def loaded(self) -> tuple[Library, ...]:
+        return tuple(self._mapped)
+
+    def named(self, name: str) -> Library | None:
+        """The loaded library that answers to a name, as RTLD_NOLOAD would tell."""
+        return self._names.get(name)
+
+    def fork(self) -> "Loader":
+        """A process that goes on from this one's state without changing it."""
+        other = copy.copy(self)
+        other._mapped, other._links = dict(self._mapped), dict(self._links)
+        other._names = dict(self._names)
+        return other
+
+    def load(self, path: str) -> Load:
+        """Open a library by its path. Raises LookupError if there is none.
+
+        Where the real loader gives up, this one goes on, so that every missing name is reported.
+        To leave no trace of a load that may fail, try it on a fork.
+        """
+        root = self._files.find(path)
+        if not root:
+            raise LookupError(path)
+        self._map(root, path, ())
+        scope, seen, new = [root], {root}, []
+        links: list[Link] = []
+        for library in scope:  # Breadth first, growing as it goes.
+            if library not in self._links:
+                new.append(library)
+                self._links[library] = tuple(self._link(library, n) for n in library.elf.needed)
+            links += self._links[library]
+            for link in self._links[library]:
+                if link.found and link.found not in seen:
+                    seen.add(link.found)
+                    scope.append(link.found)
+        return Load(tuple(scope), tuple(links), tuple(new))
+
+    def _link(self, library: Library, name: str) -> Link:
+        if name in self._names:
+            found = self._names[name]
+            return Link(library, name, found, "loaded" if found else "external")
+        for via, path in self._candidates(library, name):
+            found = self._files.find(path)
+            if found and found.elf.machine == library.elf.machine:
+                self._map(found, path, self._mapped[library].inherited)
+                if via != "path":
+                    self._names.setdefault(name, found)
+                return Link(library, name, found, via)
+        if self._external(name):
+            self._names[name] = None
+            return Link(library, name, None, "external")
+        return Link(library, name, None, "missing")
+
+    def _candidates(self, library: Library, name: str) -> Iterator[tuple[Via, str]]:
+        origin, inherited = self._mapped[library]
+        if "/" in name:
+            yield from (("path", path) for path in _expanded([name], origin))
+            return
+        searches: tuple[tuple[Via, Iterable[str]], ...] = (
+            ("rpath", () if library.elf.runpath else inherited),
+            ("library-path", self._library_path),
+            ("runpath", _expanded(library.elf.runpath, origin)),
+            ("system", self._system_path),
+        )
+        for via, folders in searches:
+            yield from ((via, f"{folder}/{name}") for folder in folders)
+
+    def _map(self, library: Library, path: str, inherited: tuple[str, ...]) -> None:
+        if library in self._mapped:
+            return
+        origin = posixpath.dirname(path) or "."
+        own = () if library.elf.runpath else _expanded(library.elf.rpath, origin)
+        self._mapped[library] = _Mapped(origin, tuple(dict.fromkeys((*own, *inherited))))
+        if library.elf.soname:
+            self._names.setdefault(library.elf.soname, library)
+
+
+def is_relocatable(entry: str) -> bool:
+    """Whether a search path entry moves with its file, whatever the machine and the directory."""
+    return bool(_ORIGIN.match(entry))
+
+
+def _expanded(entries: Iterable[str], origin: str) -> Iterator[str]:
+    """Entries that depend on the working directory are left out: nobody can count on them."""
+    for entry in entries:
+        if entry.startswith("/") or is_relocatable(entry):
+            yield _ORIGIN.sub(lambda _: origin, entry)
+
+
+def dependencies_first(
+    roots: Iterable[Library], needs: Callable[[Library], Iterable[Library]]
+) -> list[Library]:
+    """The roots and all they need, each after what it needs; a cycle is cut where it closes."""
+    order: list[Library] = []
+    seen: set[Library] = set()
+    stack: list[tuple[Library | None, Iterator[Library]]] = [(None, iter(roots))]
+    while stack:
+        library, rest = stack[-1]
+        if child := next((child for child in rest if child not in seen), None):
+            seen.add(child)
+            stack.append((child, iter(needs(child))))
+        else:
+            stack.pop()
+            order += [library] if library else []
+    return order
