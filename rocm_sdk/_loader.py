@@ -39,7 +39,7 @@ def preload(
             if (distribution, package) not in folders:
                 folder = find_folder(package, path, needed_by, distribution)
                 folders[distribution, package] = folder
-                _compare_version(folder, distribution, (versions or {}).get(distribution))
+                compare_version(folder, distribution, (versions or {}).get(distribution))
             file_in(folders[distribution, package], path, needed_by, distribution)
         return {
             soname: load(f"{folders[distribution, package]}/{path}", soname, needed_by, is_global)
@@ -88,15 +88,28 @@ def file_in(folder: str, path: str, needed_by: str, distribution: str) -> str:
     return f"{folder}/{path}"
 
 
-def installed_version(folder: str, distribution: str) -> str | None:
+def installed_version(folder: str, distribution: str, likely: str | None = None) -> str | None:
     """The version of the distribution installed beside a package folder, if it left a record."""
-    wanted = _normalised(distribution)
-    for name in _names_in(os.path.dirname(folder)):
+    root, wanted = os.path.dirname(folder), _normalised(distribution)
+    if likely and os.path.isdir(f"{root}/{wanted}-{likely}.dist-info"):
+        return likely
+    for name in _names_in(root):
         if name.endswith(".dist-info"):
             project, _, version = name[: -len(".dist-info")].partition("-")
             if _normalised(project) == wanted:
                 return version
     return None
+
+
+def compare_version(folder: str, distribution: str, wanted: str | None) -> None:
+    """Warn if the distribution that owns a package folder is not of the wanted version."""
+    found = wanted and installed_version(folder, distribution, wanted)
+    # As in a pin, a wanted version with no local part matches any.
+    if found and wanted not in (found, found.partition("+")[0]):
+        warn_once(
+            f"{distribution} {wanted} is needed, but {found} is installed. "
+            f"Mend it with: pip install {distribution}=={wanted}"
+        )
 
 
 def load(path: str, soname: str, needed_by: str, is_global: bool = False) -> ctypes.CDLL:
@@ -167,18 +180,6 @@ def _missing_file(folder: str, path: str, needed_by: str, distribution: str) -> 
         f"Install the {distribution} that it was built with: "
         f"pip install --force-reinstall {distribution}"
     )
-
-
-def _compare_version(folder: str, distribution: str, wanted: str | None) -> None:
-    record = f"{os.path.dirname(folder)}/{_normalised(distribution)}-{wanted}.dist-info"
-    if wanted is None or os.path.isdir(record):
-        return
-    found = installed_version(folder, distribution)
-    if found not in (None, wanted):
-        warn_once(
-            f"This package was built with {distribution} {wanted}, but {found} is installed. "
-            f"Mend it with: pip install {distribution}=={wanted}"
-        )
 
 
 def _same_build(first: str, second: str) -> bool:

@@ -1,0 +1,40 @@
+"""Running what may crash or hang in a child: with no driver, a library's constructor can."""
+
+import os
+import signal
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+
+
+def run_child(command: Sequence[str], timeout: float) -> tuple[str, str]:
+    """How the program failed, empty if it did not, and its standard output."""
+    # Files, not pipes: a grandchild that held a pipe open would outlast the timeout.
+    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        try:
+            child = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                start_new_session=True,
+            )
+        except OSError as error:
+            return f"cannot run {command[0]}: {error.strerror}", ""
+        try:
+            status = child.wait(timeout)
+        except subprocess.TimeoutExpired:
+            return f"it did not finish within {timeout:g} s", ""
+        finally:
+            if child.poll() is None:
+                os.killpg(child.pid, signal.SIGKILL)
+                with suppress(subprocess.TimeoutExpired):  # A stuck driver call outlives SIGKILL.
+                    child.wait(1)
+        stdout.seek(0)
+        stderr.seek(0)
+        output, errors = (file.read().decode(errors="replace") for file in (stdout, stderr))
+    if not status:
+        return "", output
+    how = f"exit status {status}" if status > 0 else str(signal.strsignal(-status))
+    return ": ".join([how, *errors.strip().splitlines()[-1:]]), output

@@ -1,0 +1,38 @@
+"""Which AMD GPUs this machine has, found without initialising one in this process."""
+
+import re
+import shutil
+import sysconfig
+from pathlib import Path
+
+from ._child import run_child
+
+TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
+TIMEOUT_SECONDS = 10.0
+
+
+def detect_gpus() -> list[str]:
+    """Each processor once, in device order."""
+    return list(dict.fromkeys(_from_driver() or _from_offload_arch()))
+
+
+def _from_driver() -> list[str]:
+    processors = []
+    for node in sorted(TOPOLOGY.glob("[0-9]*"), key=lambda node: (len(node.name), node.name)):
+        try:
+            found = re.search(r"gfx_target_version ([1-9]\d*)", (node / "properties").read_text())
+        except OSError:
+            continue  # A container may not read the GPUs that it was not given.
+        if found:
+            number = int(found[1])
+            processors.append(f"gfx{number // 10000}{number // 100 % 100:x}{number % 100:x}")
+    return processors
+
+
+def _from_offload_arch() -> list[str]:
+    program = shutil.which("offload-arch", path=sysconfig.get_path("scripts"))
+    program = program or shutil.which("offload-arch")
+    if not program:
+        return []
+    failure, output = run_child([program], TIMEOUT_SECONDS)
+    return [] if failure else re.findall(r"^gfx[0-9a-f]+", output, re.MULTILINE)

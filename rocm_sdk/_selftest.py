@@ -1,0 +1,78 @@
+"""`rocm-sdk test`: the installed wheels work, as far as can be shown without a GPU."""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from . import _devel
+from ._child import run_child
+from ._dist_info import ALL_PACKAGES
+from ._doctor import version_problems, wheel_versions
+from ._probe import installed_libraries, probe
+
+# A check's name, and how it failed: empty if it passed, None if it could not be tried.
+Outcome = tuple[str, str | None]
+
+_LAUNCH = (
+    "import sys; from rocm_sdk_core._cli import launch; launch('_rocm_sdk_core', sys.argv.pop(1))"
+)
+
+
+def self_test(timeout: float) -> int:
+    """Print each outcome as it comes, and return the exit status."""
+    counts = {"passed": 0, "FAILED": 0, "not tested": 0}
+    for name, failure in _outcomes(timeout):
+        result = "not tested" if failure is None else "FAILED" if failure else "passed"
+        counts[result] += 1
+        print(f"{result:10}  {name}{': ' + failure if failure else ''}", flush=True)
+    print(", ".join(f"{count} {result.lower()}" for result, count in counts.items()))
+    return 1 if counts["FAILED"] else 0
+
+
+def _outcomes(timeout: float) -> Iterator[Outcome]:
+    problems = version_problems(wheel_versions())
+    yield "the wheels are of one version", "; ".join(problem.message for problem in problems)
+    libraries = installed_libraries()
+    for name in libraries:
+        yield f"{name} loads alone", _load_failure([name], libraries, timeout)
+    if libraries:
+        yield "all libraries load together", _load_failure(list(libraries), libraries, timeout)
+    core = ALL_PACKAGES["core"].folder()
+    for program in ("bin/hipconfig", "lib/llvm/bin/clang++"):
+        if core and os.path.isfile(f"{core}/{program}"):
+            yield f"{program} runs", _launch(program, "--version", timeout)[0]
+    if _devel.devel_package():
+        yield from _devel_outcomes(libraries, timeout)
+    else:
+        yield "the devel root (rocm-sdk-devel is not installed)", None
+
+
+def _load_failure(names: list[str], libraries: dict[str, str], timeout: float) -> str:
+    found = probe(names, timeout)
+    foreign = (
+        f"{path} was loaded instead of {libraries[name]}"
+        for name, path in found.paths.items()
+        if os.path.realpath(path) != os.path.realpath(libraries[name])
+    )
+    return found.failure or "; ".join(foreign)
+
+
+def _devel_outcomes(libraries: dict[str, str], timeout: float) -> Iterator[Outcome]:
+    try:
+        root = _devel.get_devel_root()
+    except (ImportError, OSError) as error:
+        yield "the devel root is assembled", str(error)
+        return
+    if "amdhip64" in libraries and (root / "include/hip").is_dir():
+        wanted = ("lib/cmake/hip/hip-config.cmake", "lib/libamdhip64.so")
+        missing = [f"{root / name} is missing" for name in wanted if not (root / name).exists()]
+        yield "CMake and the linker can find HIP", "; ".join(missing)
+    if (root / "bin/hipconfig").is_file():
+        failure, printed = _launch("bin/hipconfig", "--rocmpath", timeout)
+        agrees = Path(printed.strip()).resolve() == root.resolve()
+        yield "hipconfig names the devel root", failure or ("" if agrees else f"it names {printed}")
+
+
+def _launch(program: str, argument: str, timeout: float) -> tuple[str, str]:
+    return run_child([sys.executable, "-c", _LAUNCH, program, argument], timeout)
