@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from struct import Struct
 
 from prodwheels.binary.compression import Method, expand, stream_size
-from prodwheels.binary.layout import decode
+from prodwheels.binary.layout import ELF_MAGIC, decode
 from prodwheels.binary.region import FormatError, Region, UnsupportedFormat
 
 HIP_SECTION = ".hip_fatbin"
@@ -26,6 +26,7 @@ _METHODS: dict[int, Method] = {0: "zlib", 1: "zstd"}
 _MAX_ENTRIES = 256
 _MAX_ID = 200
 _MAX_TABLE = _START.size + _MAX_ENTRIES * (_ENTRY.size + _MAX_ID)
+_CODE_MAGICS = (ELF_MAGIC, b"BC\xc0\xde", b"\x03\x02\x23\x07")  # Also LLVM bitcode and SPIR-V.
 _GFX = re.compile(r"-(gfx[0-9].*)")
 
 
@@ -59,6 +60,10 @@ class Bundle:
         if self.method:
             return expand(self._payload, self.method, self.plain_size)
         return self._payload.chunks()
+
+    def is_garbled(self, entry: BundleEntry) -> bool:
+        """Whether an entry plainly is no code. A compressed one is given the benefit of doubt."""
+        return not self.method and self._payload.peek(entry.offset, 4) not in _CODE_MAGICS
 
     def entry_chunks(self, entry: BundleEntry) -> Iterator[bytes]:
         """One code object. A compressed bundle is expanded from its start on each call."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from struct import Struct
 
 from prodwheels.binary.compression import Method, expand
+from prodwheels.binary.layout import ELF_MAGIC
 from prodwheels.binary.region import FormatError, Region, UnsupportedFormat
 
 CUDA_SECTION = ".nv_fatbin"
@@ -18,7 +19,7 @@ _HEADER = Struct("<4sHHQ")  # Magic, version, header size, size of the entries.
 _ENTRY = Struct("<H2xIQI8xI8xQ8xQ")
 _KINDS = {1: "compute", 2: "sm", 8: "lto"}
 _METHODS: dict[int, Method] = {0x2000: "lz4", 0x8000: "zstd"}
-_OTHER_COMPRESSION = 0x5000
+_ANY_COMPRESSION = 0xF000
 _ARCH_SPECIFIC, _FAMILY_SPECIFIC = 0x100000, 0x200000
 _MAX_ENTRIES = 1 << 16
 
@@ -30,11 +31,16 @@ class FatbinEntry:
     _flags: int
     _payload: Region
 
+    def is_garbled(self) -> bool:
+        """Whether a cubin plainly is none. A compressed one is given the benefit of doubt."""
+        plain_cubin = self.target.startswith("sm_") and not self._flags & _ANY_COMPRESSION
+        return plain_cubin and self._payload.peek(0, 4) != ELF_MAGIC
+
     def chunks(self) -> Iterator[bytes]:
         for flag, method in _METHODS.items():
             if self._flags & flag:
                 return expand(self._payload, method, self.size)
-        if self._flags & _OTHER_COMPRESSION:
+        if self._flags & _ANY_COMPRESSION:
             raise UnsupportedFormat(f"the {self.target} code has an unknown compression")
         return self._payload.chunks()
 

@@ -1,0 +1,140 @@
+"""Scanning one seekable file."""
+
+import posixpath
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from prodwheels import binary
+from prodwheels.binary import FormatError, Region, UnsupportedFormat
+from prodwheels.errors import InputError
+from prodwheels.scan import gpu, search
+from prodwheels.scan.model import Binary, Contents, GpuCode, KernelData, Unread
+from prodwheels.targets import Backend
+
+if TYPE_CHECKING:
+    from prodwheels.recipe import Evidence
+
+Rules = Mapping[str, Sequence["Evidence"]]
+
+_CODE_FILES: dict[bytes, Backend] = {
+    binary.BUNDLE_MAGIC: "rocm",
+    binary.COMPRESSED_BUNDLE_MAGIC: "rocm",
+    binary.FATBIN_MAGIC: "cuda",
+}
+MAGICS = (binary.ELF_MAGIC, binary.KPACK_MAGIC, *_CODE_FILES)
+_TENSILE_USERS = ("librocblas", "libhipblaslt", "libhipsparselt")
+
+
+def scan_library(path: Path, *, evidence: Rules | None = None, deep: bool = True) -> Contents:
+    """An ELF file, an offload bundle, a fat binary or a kpack archive. See `scan_wheel`."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file", "Check the path.")
+    try:
+        with path.open("rb") as file:
+            if not file.read(max(map(len, MAGICS))).startswith(MAGICS):
+                raise InputError(
+                    f"{path} is neither an ELF file nor GPU code",
+                    "Give a wheel, a shared library, an offload bundle or a kpack archive.",
+                )
+            return scan_file(file, str(path), evidence=evidence or {}, deep=deep)
+    except PermissionError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}", "Check the path.") from error
+
+
+def scan_file(
+    file: IO[bytes], path: str, *, evidence: Rules, deep: bool, digest: str = ""
+) -> Contents:
+    image, unread = Region.whole(file), list[Unread]()
+    with _noting(unread, path):
+        if not binary.is_elf(file):
+            return Contents(kernel_data=(_code_file(image, path),))
+        found = Binary(path, image.size, binary.read_elf(file), digest)
+        if deep and found.elf.loadable:
+            found = _with_gpu_code(found, file, unread)
+            found = _with_names(found, file, unread)
+            found = replace(found, evidence=tuple(_proofs(found, file, evidence, unread)))
+        return Contents((found,), (), tuple(dict.fromkeys(unread)))
+    return Contents(unread=tuple(unread))
+
+
+@contextmanager
+def _noting(unread: list[Unread], path: str) -> Iterator[None]:
+    try:
+        yield
+    except (FormatError, UnsupportedFormat) as error:
+        unread.append(Unread(path, error.message, isinstance(error, FormatError)))
+
+
+def _code_file(image: Region, path: str) -> KernelData:
+    code, head = GpuCode(), image.peek(0, len(binary.BUNDLE_MAGIC))
+    for magic, backend in _CODE_FILES.items():
+        if head.startswith(magic):
+            gpu.count_code(gpu.Container(backend, image), code)
+            return KernelData(path, code)
+    if not head.startswith(binary.KPACK_MAGIC):
+        raise UnsupportedFormat("it is not a kpack archive of any known format")
+    contents = binary.read_kpack(image)
+    for sizes in contents.values():
+        code.add(list(sizes.items()))
+    return KernelData(path, code, kpack=contents)
+
+
+def _with_gpu_code(found: Binary, file: IO[bytes], unread: list[Unread]) -> Binary:
+    with _noting(unread, found.path):
+        for container in gpu.containers(file, found.elf):
+            found = replace(found, code_backend=container.backend)
+            gpu.count_code(container, found.code)
+        if section := found.elf.section(binary.KPACK_SECTION):
+            reference = binary.read_kpack_reference(binary.section_region(file, section))
+            found = replace(found, code_backend="rocm", kpack=reference)
+    return found
+
+
+def _with_names(found: Binary, file: IO[bytes], unread: list[Unread]) -> Binary:
+    with _noting(unread, found.path):
+        symbols = binary.read_symbols(file, found.elf)
+        imports = {symbol.name for symbol in symbols.undefined()}
+        found = replace(found, symbols=symbols)
+        if "dlopen" in imports:
+            names = search.library_names(search.constant_chunks(file, found.elf))
+            found = replace(found, library_names=names)
+    if posixpath.basename(found.path).startswith(_TENSILE_USERS):
+        marks = search.find_all(search.constant_chunks(file, found.elf), ["TensileLibrary"])
+        found = replace(found, reads_kernel_data=bool(marks))
+    return found
+
+
+def _proofs(
+    found: Binary, file: IO[bytes], evidence: Rules, unread: list[Unread]
+) -> Iterator[tuple[str, tuple[Backend, ...]]]:
+    """The rules that this binary meets. Their backends are judged later, on the whole wheel."""
+    names = (posixpath.basename(found.path), found.elf.soname or "")
+    rules = [
+        (feature, rule)
+        for feature, feature_rules in evidence.items()
+        for rule in feature_rules
+        if any(fnmatchcase(name, rule.library) for name in names)
+        and (not rule.needed or _any_match(found.elf.needed, rule.needed))
+    ]
+    wanted = [text for _, rule in rules for text in (*rule.text, *rule.absent_text)]
+    texts = search.find_all(search.text_chunks(file, found.elf), wanted)
+    rules = [
+        (feature, rule)
+        for feature, rule in rules
+        if texts.issuperset(rule.text)
+        and texts.isdisjoint(rule.absent_text)
+        and not (rule.kernel and rule.backend and found.code_backend not in rule.backend)
+    ]
+    kernels: set[str] = set()
+    if wanted := [text for _, rule in rules for text in rule.kernel]:
+        with _noting(unread, found.path):
+            kernels = search.find_all(gpu.code_chunks(gpu.containers(file, found.elf)), wanted)
+    yield from ((name, rule.backend) for name, rule in rules if kernels.issuperset(rule.kernel))
+
+
+def _any_match(names: Sequence[str], globs: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, glob) for name in names for glob in globs)

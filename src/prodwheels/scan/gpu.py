@@ -1,0 +1,75 @@
+"""The GPU code in one file."""
+
+from collections.abc import Iterator
+from typing import IO, NamedTuple
+
+from prodwheels import binary
+from prodwheels.binary import Elf, FormatError, Region, UnsupportedFormat
+from prodwheels.scan.model import GpuCode
+from prodwheels.targets import Backend
+
+_MAX_CODE_OBJECTS = 1 << 20
+_MAX_TARGETS = 1024
+_MAX_SEARCHED = 64 << 30
+
+
+class Container(NamedTuple):
+    """A row of HIP bundles or of CUDA fat binaries."""
+
+    backend: Backend
+    region: Region
+
+
+def containers(file: IO[bytes], elf: Elf) -> list[Container]:
+    names: dict[Backend, str] = {"rocm": binary.HIP_SECTION, "cuda": binary.CUDA_SECTION}
+    if elf.section(binary.KPACK_SECTION):
+        del names["rocm"]  # The section stays, emptied.
+    return [
+        Container(backend, binary.section_region(file, section))
+        for backend, name in names.items()
+        if (section := elf.section(name))
+    ]
+
+
+def count_code(container: Container, code: GpuCode) -> None:
+    """Add to `code`, which keeps what was counted before any error."""
+    total = 0
+    for fat_binary in _fat_binaries(container):
+        code.add(fat_binary)
+        total += 1 + len(fat_binary)
+        if total > _MAX_CODE_OBJECTS or len(code.counts) > _MAX_TARGETS:
+            raise UnsupportedFormat("it holds too many code objects or targets to list")
+    if container.region.size and not total:
+        raise FormatError("its section of GPU code holds only zeros")
+
+
+def code_chunks(found: list[Container]) -> Iterator[bytes]:
+    """All the code, decompressed."""
+    total = 0
+    for backend, region in found:
+        if backend == "rocm":
+            streams = (bundle.chunks() for bundle in binary.read_bundles(region))
+        else:
+            streams = (e.chunks() for entries in binary.read_fatbins(region) for e in entries)
+        for stream in streams:
+            for chunk in stream:
+                if (total := total + len(chunk)) > _MAX_SEARCHED:
+                    raise UnsupportedFormat("its GPU code expands too far to be searched")
+                yield chunk
+
+
+def _fat_binaries(container: Container) -> Iterator[list[tuple[str, int]]]:
+    if container.backend == "rocm":
+        for bundle in binary.read_bundles(container.region):
+            code = [entry for entry in bundle.entries if entry.target and entry.size]
+            _refuse_garbled([entry.target for entry in code if bundle.is_garbled(entry)])
+            yield [(entry.target, entry.size) for entry in code]
+    else:
+        for entries in binary.read_fatbins(container.region):
+            _refuse_garbled([entry.target for entry in entries if entry.is_garbled()])
+            yield [(entry.target, entry.size) for entry in entries]
+
+
+def _refuse_garbled(targets: list[str]) -> None:
+    if targets:
+        raise FormatError(f"what it lists as {targets[0]} code is not a code object")

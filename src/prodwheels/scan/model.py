@@ -1,0 +1,169 @@
+"""What a scan finds."""
+
+import posixpath
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from packaging.tags import Tag
+from packaging.version import Version
+
+from prodwheels.archive import Member, Problem
+from prodwheels.binary import Elf, KpackReference, Symbols
+from prodwheels.targets import Backend
+
+_RUNTIMES: dict[Backend, tuple[str, ...]] = {
+    "rocm": ("libamdhip64", "libhsa-runtime64"),
+    "cuda": ("libcudart", "libcuda.so"),
+}
+
+
+@dataclass
+class GpuCode:
+    """Code objects by target: gfx90a:xnack-, sm_90a for a cubin, compute_90 for PTX."""
+
+    counts: dict[str, int] = field(default_factory=dict)
+    sizes: dict[str, int] = field(default_factory=dict)  # Once expanded.
+    # How many fat binaries, which is to say source files, have each list of targets.
+    fat_binaries: dict[frozenset[str], int] = field(default_factory=dict)
+
+    def add(self, fat_binary: list[tuple[str, int]]) -> None:
+        for target, size in fat_binary:
+            self.counts[target] = self.counts.get(target, 0) + 1
+            self.sizes[target] = self.sizes.get(target, 0) + size
+        targets = frozenset(target for target, _ in fat_binary)
+        self.fat_binaries[targets] = self.fat_binaries.get(targets, 0) + 1
+
+
+class Unread(NamedTuple):
+    """A part of a file that could not be read, because it is damaged or of an unknown kind."""
+
+    path: str
+    message: str
+    damaged: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Binary:
+    path: str  # In the wheel.
+    size: int
+    elf: Elf
+    digest: str = ""  # Equal for equal bytes.
+    code: GpuCode = field(default_factory=GpuCode)
+    code_backend: Backend | None = None
+    kpack: KpackReference | None = None
+    symbols: Symbols | None = None
+    library_names: frozenset[str] = frozenset()  # In its strings, if it calls dlopen.
+    reads_kernel_data: bool = False
+    evidence: tuple[tuple[str, tuple[Backend, ...]], ...] = ()  # Feature, on these backends.
+
+    @property
+    def code_objects(self) -> Mapping[str, int]:
+        return self.code.counts
+
+    @property
+    def backends(self) -> set[Backend]:
+        names = (posixpath.basename(self.path), *self.elf.needed)
+        found = {b for b, stems in _RUNTIMES.items() if any(n.startswith(stems) for n in names)}
+        return found | ({self.code_backend} if self.code_backend else set())
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "path": self.path,
+            "size": self.size,
+            "machine": self.elf.machine,
+            "kind": self.elf.kind,
+            "soname": self.elf.soname,
+            "needed": list(self.elf.needed),
+            "rpath": list(self.elf.rpath),
+            "runpath": list(self.elf.runpath),
+            "symbol_versions": {lib: list(v) for lib, v in self.elf.version_needs.items()},
+            "code_objects": dict(self.code.counts),
+            "code_sizes": dict(self.code.sizes),
+            "fat_binaries": sum(self.code.fat_binaries.values()),
+            "kpack_search_paths": list(self.kpack.search_paths if self.kpack else ()),
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class KernelData:
+    """GPU code outside any library: a folder of per-target files, or one file of code."""
+
+    path: str
+    code: GpuCode
+    kpack: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # See `read_kpack`.
+    essential: bool = False  # Its library has no other way to get these kernels.
+
+    def to_json(self) -> dict[str, Any]:
+        return {"path": self.path, "code_objects": self.code.counts, "code_sizes": self.code.sizes}
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    binaries: tuple[Binary, ...] = ()
+    kernel_data: tuple[KernelData, ...] = ()
+    unread: tuple[Unread, ...] = ()
+
+    @property
+    def backends(self) -> set[Backend]:
+        found = {backend for binary in self.binaries for backend in binary.backends}
+        return found or {"cpu"}
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        backends = self.backends
+        proofs = (proof for binary in self.binaries for proof in binary.evidence)
+        return tuple(sorted({name for name, on in proofs if not on or backends.intersection(on)}))
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "backends": sorted(self.backends),
+            "features": list(self.features),
+            "binaries": [binary.to_json() for binary in self.binaries],
+            "kernel_data": [data.to_json() for data in self.kernel_data],
+            "problems": [{"file": path, "message": message} for path, message in self.faults()],
+        }
+
+    def faults(self) -> list[tuple[str, str]]:
+        """Each file that is damaged or was not read whole, and why."""
+        found = [(b.path, problem) for b in self.binaries for problem in b.elf.problems]
+        return found + [(unread.path, unread.message) for unread in self.unread]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WheelReport(Contents):
+    path: Path
+    size: int
+    name: str  # Normalised.
+    version: Version
+    tags: frozenset[Tag]
+    requires: tuple[str, ...]
+    extras: tuple[str, ...]
+    members: tuple[Member, ...]
+    sources: Mapping[str, bytes]  # The few text files that may tell what gets preloaded.
+    problems: tuple[Problem, ...]  # Of the archive.
+
+    def faults(self) -> list[tuple[str, str]]:
+        return [(problem.member, problem.message) for problem in self.problems] + super().faults()
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "wheel": self.path.name,
+            "name": self.name,
+            "version": str(self.version),
+            "size": self.size,
+            "files": len(self.members),
+            "requires": list(self.requires),
+            **super().to_json(),
+        }
+
+
+def installed_path(member: str) -> str:
+    """Where a member lands, from site-packages, in a venv."""
+    top, _, rest = member.partition("/")
+    if not top.endswith(".data") or "/" not in rest:
+        return member
+    scheme, _, rest = rest.partition("/")
+    places = {"purelib": "", "platlib": "", "scripts": "../../../bin/", "data": "../../../"}
+    return places[scheme] + rest if scheme in places else member

@@ -1,0 +1,177 @@
+"""Scanning wheels: each member is inflated once, the largest first, on every core."""
+
+import io
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+from typing import IO
+
+from prodwheels.archive import DamagedArchive, Member, Problem, WheelReader
+from prodwheels.binary import ELF_MAGIC, kernel_data_name
+from prodwheels.errors import ProdwheelsError
+from prodwheels.scan.file import MAGICS, Rules, scan_file
+from prodwheels.scan.model import Contents, GpuCode, KernelData, WheelReport
+
+_MAX_THREADS = 16
+_IN_MEMORY = 4 << 20
+_BATCH_BYTES = 8 << 20
+_ZEROS = bytes(1 << 20)
+_MAX_SOURCE, _MAX_SOURCES = 1 << 20, 32 << 20
+_LOADING_WORDS = (b"preload", b"CDLL", b"LoadLibrary", b"load_library", b"_rocm_init")
+_REGISTRIES = ("/_dist_info.py", "/dist_info.json")
+
+
+def scan_wheel(path: Path, *, evidence: Rules | None = None, deep: bool = True) -> WheelReport:
+    """Read a wheel in bounded memory, running nothing in it. Damage to members is data.
+
+    Without `deep`, only the ELF members are read, and only as far as `Binary.elf`.
+    """
+    with _threads() as pool:
+        return _Scan(evidence or {}, deep).run(path, pool)
+
+
+def scan_wheels(
+    paths: Sequence[Path], *, evidence: Rules | None = None, deep: bool = True
+) -> list[WheelReport | DamagedArchive]:
+    """In the order given. A file that cannot be opened as a wheel gives its error."""
+
+    def scan(path: Path) -> WheelReport | DamagedArchive:
+        try:
+            return _Scan(evidence or {}, deep).run(path, workers)
+        except DamagedArchive as error:
+            return error
+
+    # Several wheels at once, or one huge member would keep the other cores waiting.
+    with _threads() as openers, _threads() as workers:
+        return list(openers.map(scan, paths))
+
+
+@contextmanager
+def _threads() -> Iterator[Executor]:
+    pool = ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MAX_THREADS))
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@dataclass
+class _Scan:
+    evidence: Rules
+    deep: bool
+    found: dict[str, Contents] = field(default_factory=dict)
+    sources: dict[str, bytes] = field(default_factory=dict)
+    source_bytes: int = 0
+    damage: dict[str, Problem] = field(default_factory=dict)
+
+    def run(self, path: Path, pool: Executor) -> WheelReport:
+        with WheelReader(path) as wheel:
+            try:
+                digests = {name: entry.hash for name, entry in wheel.record.items()}
+            except DamagedArchive:
+                digests = {}  # `problems` tells of it.
+            requires, extras = (
+                tuple(map(str, wheel.metadata.get_all(key, [])))
+                for key in ("Requires-Dist", "Provides-Extra")
+            )
+            work = pool.map(lambda batch: self._batch(wheel, batch, digests), _batches(wheel))
+            problems = wheel.problems() if self.deep else []
+            list(work)
+        parts = [self.found[name] for name in sorted(self.found)]
+        problems += [self.damage[name] for name in sorted(self.damage)]
+        return WheelReport(
+            binaries=tuple(binary for part in parts for binary in part.binaries),
+            kernel_data=(*_folders(wheel.members), *(d for p in parts for d in p.kernel_data)),
+            unread=tuple(unread for part in parts for unread in part.unread),
+            path=path,
+            size=path.stat().st_size,
+            name=wheel.name,
+            version=wheel.version,
+            tags=wheel.tags,
+            requires=requires,
+            extras=extras,
+            members=wheel.members,
+            sources=dict(sorted(self.sources.items())),
+            problems=tuple(dict.fromkeys(problems)),
+        )
+
+    def _batch(self, wheel: WheelReader, batch: list[Member], digests: dict[str, str]) -> None:
+        for member in batch:
+            try:
+                if self.deep or wheel.head(member, len(ELF_MAGIC)) == ELF_MAGIC:
+                    chunks = wheel.chunks(member, verify=self.deep and bool(digests))
+                    self._member(member, chunks, digests.get(member.name, ""))
+            except DamagedArchive as error:
+                self.damage[member.name] = error.problem
+
+    def _member(self, member: Member, chunks: Iterator[bytes], digest: str) -> None:
+        name, first = member.name, next(chunks, b"")
+        if (first.startswith(MAGICS) or name.endswith(".kpack")) and not kernel_data_name(name):
+            with _spooled(chain([first], chunks), member) as file:
+                self.found[name] = scan_file(
+                    file, name, evidence=self.evidence, deep=self.deep, digest=digest
+                )
+        elif member.size <= _MAX_SOURCE and (name.endswith(_REGISTRIES) or _is_shallow(name)):
+            text = b"".join((first, *chunks))
+            wanted = name.endswith(_REGISTRIES) or any(word in text for word in _LOADING_WORDS)
+            if wanted and self.source_bytes < _MAX_SOURCES:
+                self.sources[name] = text
+                self.source_bytes += len(text)
+        else:
+            for _ in chunks:  # Reading to the end checks the CRC and the hash.
+                pass
+
+
+def _is_shallow(name: str) -> bool:
+    """Python code near enough to a package's top to run on its import."""
+    depth = name.count("/") - 2 * name.partition("/")[0].endswith(".data")
+    return name.endswith(".py") and (depth <= 2 or name.rpartition("/")[2].startswith("_"))
+
+
+def _batches(wheel: WheelReader) -> Iterator[list[Member]]:
+    """Small members go in groups: a task for each costs more than reading it."""
+    batch, size = [], 0
+    for member in sorted(wheel.members, key=lambda member: -member.size):
+        batch.append(member)
+        if (size := size + member.size) >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+@contextmanager
+def _spooled(chunks: Iterable[bytes], member: Member) -> Iterator[IO[bytes]]:
+    """A member as a seekable file: seeking in its deflate stream would inflate it again."""
+    if member.size <= _IN_MEMORY:
+        yield io.BytesIO(b"".join(chunks))
+        return
+    with tempfile.TemporaryFile() as file:
+        try:
+            for chunk in chunks:
+                if chunk == _ZEROS:  # Left as a hole, so that a bomb does not fill the disk.
+                    file.seek(len(chunk), os.SEEK_CUR)
+                else:
+                    file.write(chunk)
+            file.truncate()
+        except OSError as error:
+            raise ProdwheelsError(
+                f"cannot unpack {member.name} into {tempfile.gettempdir()}: {error.strerror}",
+                "Free some disk space, or set TMPDIR to a folder that has more.",
+            ) from error
+        yield file
+
+
+def _folders(members: Iterable[Member]) -> list[KernelData]:
+    code: dict[str, GpuCode] = {}
+    essential = set()
+    for member in members:
+        if name := kernel_data_name(member.name):
+            code.setdefault(name.folder, GpuCode()).add([(name.target, member.size)])
+            if "TensileLibrary" in member.name or member.name.endswith(".aks2"):
+                essential.add(name.folder)
+    return [KernelData(path, code[path], essential=path in essential) for path in sorted(code)]
