@@ -5,6 +5,12 @@ function(prodwheels_precompile target)
     list(TRANSFORM ARGN PREPEND "$<$<COMPILE_LANGUAGE:CXX>:<")
     list(TRANSFORM ARGN APPEND "$<ANGLE-R>>")
     target_precompile_headers(${target} PRIVATE ${ARGN})
+    get_target_property(launcher ${target} CXX_COMPILER_LAUNCHER)
+    if(NOT launcher)
+      set(launcher "")
+    endif()
+    set_property(TARGET ${target} PROPERTY CXX_COMPILER_LAUNCHER
+                 sh "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/with-pch-fallback.sh" ${launcher})
   endif()
 endfunction()
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from typing import Any
 
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s@]+(?=@)")
 _URL_SECRET_PARAMETER = re.compile(r"(?i)([?&][\w-]*(?:token|key|sig|signature|secret)=)[^&\s'\"]+")
@@ -26,3 +27,17 @@ def redactor(environment: Mapping[str, str]) -> Callable[[str], str]:
         return text
 
     return redact
+
+
+def redacted(data: Any, environment: Mapping[str, str]) -> Any:
+    """JSON data with the credentials in its strings hidden."""
+    redact = redactor(environment)
+
+    def walk(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: walk(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [walk(item) for item in value]
+        return redact(value) if isinstance(value, str) else value
+
+    return walk(data)

@@ -1,0 +1,200 @@
+"""The arguments that `plan` and `build` share, and the request that they add up to."""
+
+import argparse
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from prodwheels.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from prodwheels.plan import Choice, CompilerCache, Request
+    from prodwheels.recipe import Recipe
+    from prodwheels.source import Checkout
+    from prodwheels.targets import Backend, Target
+    from prodwheels.toolchain import Toolchain
+
+DEFAULT_RECIPE = "canary"
+
+
+def add_request_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("recipes", nargs="*", metavar="RECIPE", help="a name or a path (default: canary)")
+    add("--targets", action="append", metavar="T", help="such as gfx90a,sm_90; @FILE reads a file")
+    add("--feature", action="append", default=[], metavar="NAME=on|off|auto", help="default: auto")
+    add(
+        "--profile",
+        choices=("release", "quick"),
+        default="release",
+        help="quick is unoptimised, for rehearsals, and says so in the version",
+    )
+    add("--source", action="append", default=[], metavar="[RECIPE=]DIR", help="a recipe's checkout")
+    add(
+        "--source-version",
+        action="append",
+        default=[],
+        metavar="[RECIPE=]V",
+        help="the source's version, in place of the one that it states",
+    )
+    add(
+        "--recipe-dir",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="DIR",
+        help="a folder of your own recipes, which come before the bundled ones",
+    )
+    add("--version-suffix", metavar="+LABEL", help="replaces +rocmV, +cuV or +cpu")
+
+    add = parser.add_argument_group("machine").add_argument
+    add("--rocm-prefix", type=Path, metavar="DIR", help="default: found as docs/building.md says")
+    add("--cuda-prefix", type=Path, metavar="DIR", help="default: found as docs/building.md says")
+    add("--python", default=sys.executable, metavar="EXE", help="the interpreter to build for")
+    add("--work-dir", type=Path, metavar="DIR", help="default: ~/.cache/prodwheels")
+    add("--jobs", "-j", type=_positive, metavar="N", help="default: what cores and memory allow")
+
+    caching = parser.add_argument_group("compiler cache")
+    either = caching.add_mutually_exclusive_group()
+    either.add_argument("--use-ccache", action="store_true", help="for host and device code")
+    either.add_argument("--use-sccache", action="store_true", help="for host and device code")
+    caching.add_argument("--sccache-no-wrap", action="store_true", help="leave hipcc uncached")
+    caching.add_argument("--cache-url", default="", metavar="URL", help="a shared Redis cache")
+    caching.add_argument("--distcc", default="", metavar="HOSTS", help="send ccache's misses there")
+
+
+def _positive(text: str) -> int:
+    if not text.isdigit() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number from 1 up")
+    return int(text)
+
+
+def make_request(args: argparse.Namespace, need_toolchains: bool) -> "Request":
+    from prodwheels.environment import isolated_environment, usable_cores, usable_memory_gib
+    from prodwheels.plan import Request
+    from prodwheels.recipe import load_recipe
+
+    targets = _targets(args.targets)
+    if args.source and not args.recipes and not all("=" in given for given in args.source):
+        raise InputError("--source needs a recipe to build it with", "As in: torch --source DIR")
+    names = args.recipes or [given.split("=")[0] for given in args.source] or [DEFAULT_RECIPE]
+    recipes = {(recipe := load_recipe(name, args.recipe_dir)).name: recipe for name in names}
+    cache_home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    work_dir = (args.work_dir or cache_home / "prodwheels").resolve()
+    python = shutil.which(args.python)
+    if not python:
+        raise InputError(f"there is no interpreter {args.python}", "Check --python.")
+    return Request(
+        recipes=tuple(recipes.values()),
+        checkouts=_checkouts(args, recipes),
+        targets=targets,
+        work_dir=work_dir,
+        toolchains=_toolchains(args, targets, Path(python), work_dir, need_toolchains),
+        features=_features(args.feature),
+        profile=args.profile,
+        python=Path(python).absolute(),
+        user_env=isolated_environment(),
+        cores=usable_cores(),
+        memory_gib=usable_memory_gib(),
+        jobs=args.jobs or _inherited_jobs(),
+        version_suffix=args.version_suffix,
+        cache=_cache(args),
+    )
+
+
+def _inherited_jobs() -> int | None:
+    jobs = os.environ.get("MAX_JOBS", "")
+    return int(jobs) if jobs.isdigit() else None
+
+
+def _targets(given: list[str] | None) -> "tuple[Target, ...]":
+    from prodwheels.files import read_text
+    from prodwheels.targets import parse_targets
+
+    if not given:
+        raise InputError("no targets were given", "Add --targets, as in --targets gfx942,sm_90.")
+    return parse_targets(read_text(Path(text[1:])) if text[:1] == "@" else text for text in given)
+
+
+def _features(given: list[str]) -> "dict[str, Choice]":
+    choices: dict[str, Choice] = {"on": "on", "off": "off", "auto": "auto"}
+    features = {}
+    for setting in given:
+        name, _, choice = setting.lower().partition("=")
+        if choice not in choices:
+            raise InputError(
+                f"--feature {setting} makes no choice", f"Write {name}=on, off or auto."
+            )
+        features[name.replace("_", "-")] = choices[choice]
+    return features
+
+
+def _per_recipe(given: list[str], recipes: "dict[str, Recipe]", flag: str) -> dict[str, str]:
+    """`RECIPE=VALUE` settings. A bare value is for the first recipe."""
+    values = {}
+    for setting in given:
+        name, has_name, value = setting.partition("=")
+        if not has_name or "/" in name:
+            name, value = next(iter(recipes)), setting
+        if name not in recipes:
+            raise InputError(f"{flag} {setting}: {name} is not being built", suggest(name, recipes))
+        values[name] = value
+    return values
+
+
+def _checkouts(args: argparse.Namespace, recipes: "dict[str, Recipe]") -> "dict[str, Checkout]":
+    from prodwheels.recipe.template import fill
+    from prodwheels.source import read_checkout
+
+    sources = _per_recipe(args.source, recipes, "--source")
+    versions = _per_recipe(args.source_version, recipes, "--source-version")
+    checkouts = {}
+    for name, recipe in recipes.items():
+        path = sources.get(name) or fill(recipe.source.path, {})
+        checkouts[name] = read_checkout(
+            recipe, Path(path).expanduser() if path else None, versions.get(name)
+        )
+    return checkouts
+
+
+def _toolchains(
+    args: argparse.Namespace,
+    targets: "tuple[Target, ...]",
+    python: Path,
+    work_dir: Path,
+    needed: bool,
+) -> "dict[Backend, Toolchain]":
+    from prodwheels.environment import isolated_environment
+    from prodwheels.errors import ProdwheelsError
+    from prodwheels.toolchain import find_cuda, find_rocm
+
+    env, backends = isolated_environment(), {target.backend for target in targets}
+    found: dict[Backend, Toolchain] = {}
+    for backend, prefix in (("rocm", args.rocm_prefix), ("cuda", args.cuda_prefix)):
+        try:
+            if backend == "rocm" and backend in backends:
+                found["rocm"] = find_rocm(prefix, python, env)
+            if backend == "cuda" and backend in backends:
+                found["cuda"] = find_cuda(prefix, python, env, work_dir)
+        except ProdwheelsError:
+            if needed or prefix:
+                raise
+    return found
+
+
+def _cache(args: argparse.Namespace) -> "CompilerCache | None":
+    from prodwheels.plan import CompilerCache
+    from prodwheels.process import find_program
+
+    if args.use_sccache:
+        if args.distcc:
+            raise InputError("--distcc works through ccache", "Give --use-ccache instead.")
+        program = find_program("sccache", "Install sccache.")
+        return CompilerCache("sccache", program, not args.sccache_no_wrap, args.cache_url)
+    if not (args.use_ccache or args.cache_url or args.distcc):
+        return None
+    if args.distcc:
+        find_program("distcc", "Install distcc.")
+    program = find_program("ccache", "Install ccache.")
+    return CompilerCache("ccache", program, remote=args.cache_url, distcc_hosts=args.distcc)

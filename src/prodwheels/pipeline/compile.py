@@ -1,0 +1,137 @@
+"""Running a project's own PEP 517 backend, in a tree that outlives the run."""
+
+import json
+import re
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from prodwheels import process, resources
+from prodwheels.errors import ProdwheelsError
+from prodwheels.files import write_text
+from prodwheels.pipeline.context import Context, emptied
+from prodwheels.pipeline.stamps import Stamps, contents, digest, identities
+from prodwheels.pipeline.workspace import install
+from prodwheels.plan import Step
+
+_NINJA_STATUS = re.compile(r"\[(\d+)/(\d+)\] ")
+
+
+def compile_wheel(
+    context: Context, step: Step, workspace: Sequence[str], dependencies: Sequence[Path]
+) -> Path:
+    """The wheel as the project builds it. `workspace` has the digests of its venv and source."""
+    modules = [*resources.cmake_dir().glob("*.cmake"), *_included_files(step)]
+    configuration = digest(step.env, step.cmake, step.command, contents(modules), workspace[0])
+    compilers = digest(context.toolchain_digest(), _host_compilers(context.env(step)))
+    inputs = digest(configuration, compilers, workspace, identities(dependencies))
+
+    def work() -> list[Path]:
+        _discard_stale(step, configuration, compilers)
+        write_text(step.folder.cache_values, json.dumps(step.cmake, indent=1, ensure_ascii=False))
+        _install_dependencies(context, step, dependencies)
+        _install_backend_requirements(context, step)
+        built = emptied(step.folder.built)
+        context.reporter.noted(f"{step.jobs} jobs; log: {step.folder.log}")
+        _run(context, step, step.command, step.folder.root)
+        wheels = list(built.glob("*.whl"))
+        if len(wheels) != 1:
+            raise ProdwheelsError(
+                f"building {step.recipe.name} made {len(wheels)} wheels, not one",
+                f"Full log: {step.folder.log}",
+            )
+        return wheels
+
+    return context.stage(step.folder.root, "compile", f"compile {step.recipe.name}", inputs, work)[
+        0
+    ]
+
+
+def _included_files(step: Step) -> list[Path]:
+    names = step.cmake.get("PRODWHEELS_INCLUDES", "").split(";")
+    return [Path(name) for name in names if Path(name).is_file()]
+
+
+def _host_compilers(env: Mapping[str, str]) -> object:
+    names = (env.get("CC", "cc"), env.get("CXX", "c++"))
+    found = (shutil.which(name, path=env["PATH"]) for name in names)
+    return identities(Path(program).resolve() for program in found if program)
+
+
+def _discard_stale(step: Step, configuration: str, compilers: str) -> None:
+    """Remove what the project's own build would wrongly take as up to date."""
+    build = step.folder.source / step.checkout.project_dir / "build"
+    trees = {build, step.folder.source / "build"}
+    stamps = Stamps(step.folder.root)
+    # setuptools packs whatever an earlier run left in these.
+    stale = [*build.glob("bdist.*"), *build.glob("lib.*-*")]
+    if not stamps.is_current("compilers", compilers):
+        stale = list(trees)  # ninja does not notice a compiler replaced under the same name.
+    elif not stamps.is_current("configuration", configuration):
+        # CMake then configures again, and ninja recompiles only where a command changed.
+        patterns = ("CMakeCache.txt", "*/CMakeCache.txt", "temp.*/**/*.o")
+        stale += [path for tree in trees for glob in patterns for path in tree.glob(glob)]
+    for path in stale:
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+    stamps.record("compilers", compilers)
+    stamps.record("configuration", configuration)
+
+
+def _install_dependencies(context: Context, step: Step, wheels: Sequence[Path]) -> None:
+    stamps, inputs = (
+        Stamps(step.folder.root),
+        digest(identities(wheels), step.folder.venv.stat().st_ino),
+    )
+    if wheels and not stamps.is_current("dependencies", inputs):
+        # A rebuilt wheel keeps its version, so pip must be told to replace it.
+        install(context, step, ["--force-reinstall", "--no-deps", *map(str, wheels)])
+        install(context, step, list(map(str, wheels)))
+        stamps.record("dependencies", inputs)
+
+
+def _install_backend_requirements(context: Context, step: Step) -> None:
+    """What the backend asks for only once it runs, such as cmake and ninja."""
+    from build import BuildBackendException, BuildException, ProjectBuilder
+
+    def runner(
+        cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
+    ) -> None:
+        _run(context, step, cmd, Path(cwd or "."), extra_environ or {})
+
+    project = step.folder.source / step.checkout.project_dir
+    try:
+        builder = ProjectBuilder(project, str(step.folder.venv / "bin/python"), runner)
+        requires = builder.get_requires_for_build("wheel")
+    except (BuildBackendException, BuildException) as error:
+        cause = getattr(error, "exception", None)
+        if isinstance(cause, ProdwheelsError):
+            raise cause from None
+        raise ProdwheelsError(
+            f"{step.recipe.name}'s build backend failed: {error}", f"Full log: {step.folder.log}"
+        ) from error
+    if requires:
+        install(context, step, sorted(requires))
+
+
+def _run(
+    context: Context,
+    step: Step,
+    command: Iterable[str],
+    cwd: Path,
+    extra_env: Mapping[str, str] = {},
+) -> None:
+    def on_line(line: str) -> None:
+        if status := _NINJA_STATUS.match(line):
+            context.reporter.advanced(int(status[1]), int(status[2]))
+
+    process.run_logged(
+        list(command),
+        env={**context.env(step), **extra_env},
+        cwd=cwd,
+        log=step.folder.log,
+        what=f"building {step.recipe.name} for {context.variant.backend}",
+        on_line=on_line,
+    )

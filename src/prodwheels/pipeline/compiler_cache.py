@@ -1,0 +1,58 @@
+"""Setting up a compiler cache for a variant, and reading how well it did."""
+
+import json
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from prodwheels import process
+from prodwheels.files import sha256_file, write_text
+from prodwheels.pipeline.context import Context
+from prodwheels.pipeline.stamps import Stamps
+from prodwheels.plan import Step
+from prodwheels.plan.compiler_cache import hipcc_wrapper, statistics_log, toolchain_key
+
+
+def set_up_cache(context: Context) -> None:
+    cache, folder, toolchain = (
+        context.request.cache,
+        context.variant.folder,
+        context.variant.toolchain,
+    )
+    if cache is None:
+        return
+    stamps, key = Stamps(folder), toolchain_key(folder)
+    if not stamps.is_current("cache-key", context.toolchain_digest()):
+        files = toolchain.code_generators if toolchain else ()
+        write_text(key, "".join(f"{sha256_file(file)} {file.name}\n" for file in files))
+        stamps.record("cache-key", context.toolchain_digest(), [key])
+    if toolchain and toolchain.llvm_bin:
+        command = shlex.join((str(cache.program), str(toolchain.compiler)))
+        write_text(hipcc_wrapper(folder), f'#!/bin/sh\nexec {command} "$@"\n')
+        hipcc_wrapper(folder).chmod(0o755)
+
+
+@contextmanager
+def counting_hits(context: Context, step: Step) -> Iterator[Counter[str]]:
+    """After the block, the counter holds the `hits` and `misses` of its compiles."""
+    counts: Counter[str] = Counter()
+    before = _totals(context, step)
+    yield counts
+    counts.update(_totals(context, step) - before)
+
+
+def _totals(context: Context, step: Step) -> Counter[str]:
+    cache = context.request.cache
+    if cache is None:
+        return Counter()
+    if cache.tool == "sccache":
+        # Started here, the server is outside the build's process group and holds none of its pipes.
+        process.run([cache.program, "--start-server"], env=context.env(step), check=False)
+        command = [str(cache.program), "--show-stats", "--stats-format=json"]
+        stats = json.loads(process.run(command, env=context.env(step)).stdout)["stats"]
+        return Counter({k: sum(stats[f"cache_{k}"]["counts"].values()) for k in ("hits", "misses")})
+    log = statistics_log(step.folder)
+    events = Counter(log.read_text().splitlines() if log.exists() else ())
+    hits = events["direct_cache_hit"] + events["preprocessed_cache_hit"]
+    return Counter(hits=hits, misses=events["cache_miss"])

@@ -1,0 +1,70 @@
+"""Proving that a variant's wheels hold what the plan promised."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from prodwheels.check import check_wheels
+from prodwheels.errors import ProdwheelsError
+from prodwheels.pipeline.context import Context
+from prodwheels.pipeline.stamps import Stamps, digest, identities, tool_digest
+from prodwheels.plan import Step
+from prodwheels.scan import scan_wheel
+
+Finding = Mapping[str, str]
+
+
+def verify_features(context: Context, step: Step, wheel: Path) -> None:
+    """Fail if upstream dropped a feature, or the GPU code itself, without failing the build."""
+    promised = {
+        name: step.recipe.features[name].evidence
+        for name, feature in step.features.items()
+        if feature.enabled
+    }
+
+    def work() -> list[Path]:
+        report = scan_wheel(wheel, evidence=promised)
+        dropped = [f"the feature {name}" for name in promised if name not in report.features]
+        code = {name for binary in report.binaries for name in binary.code_objects}
+        if step.recipe.kernels and context.variant.backend != "cpu":
+            dropped += [f"code for {t}" for t in step.targets if not any(map(t.runs, code))]
+        if dropped:
+            raise ProdwheelsError(
+                f"{step.recipe.name} built without an error, but {wheel.name} does not hold "
+                f"{' or '.join(dropped)}",
+                f"Its build turned that off by itself; the reason is in {step.folder.log}. "
+                f"`prodwheels inspect {wheel}` shows what the wheel does hold.",
+            )
+        return []
+
+    inputs = digest(tool_digest(), identities([wheel]), promised, step.targets)
+    context.stage(step.folder.root, "evidence", f"{step.recipe.name} evidence", inputs, work)
+
+
+def findings_of(context: Context, what: str, wheels: Sequence[Path]) -> list[Finding]:
+    variant = context.variant
+    external = [name for step in variant.steps for name in step.allow_external]
+    external += context.options.allow_external
+    targets = [target for target in variant.targets if target.backend != "cpu"]
+    stamps = Stamps(variant.folder)
+    inputs = digest(tool_digest(), identities(wheels), targets, external)
+    if stamps.is_current(what, inputs):
+        context.skipped(what)
+    else:
+        with context.timed(what):
+            report = check_wheels(wheels, targets=targets, allow_external=external)
+        stamps.record(what, inputs, result=report.to_json()["findings"])
+    return list(stamps.result(what))
+
+
+def check_set(context: Context, wheels: Sequence[Path]) -> list[Finding]:
+    """The warnings of `check` on the whole set. An error stops the build."""
+    variant, findings = context.variant, findings_of(context, "check", wheels)
+    if errors := [finding for finding in findings if finding["severity"] == "error"]:
+        listing = "\n".join(
+            "* {code}: {wheel}: {file}: {message}\n  Fix: {fix}".format_map(e) for e in errors
+        )
+        raise ProdwheelsError(
+            f"the {variant.backend} wheels fail `check`, so none was delivered:\n{listing}",
+            f"They are under {variant.folder}. Mend the cause and run the build again.",
+        )
+    return findings

@@ -1,0 +1,72 @@
+"""What each stage last finished with, so that a stage whose inputs are the same is skipped."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from prodwheels import resources
+from prodwheels.files import write_text
+
+_SCHEMA = 1
+
+
+def digest(*inputs: object) -> str:
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def identities(files: Iterable[Path]) -> list[tuple[str, int, int]]:
+    """Names, sizes and times: enough to notice a change without reading gigabytes."""
+    return [(str(file), (status := file.stat()).st_size, status.st_mtime_ns) for file in files]
+
+
+def contents(files: Iterable[Path]) -> str:
+    return digest([hashlib.sha256(file.read_bytes()).hexdigest() for file in sorted(files)])
+
+
+@cache
+def tool_digest() -> str:
+    """A newer prodwheels repairs and checks again, though it compiles nothing again."""
+    folders = (Path(resources.__file__).parent, resources.runtime_dir())
+    return contents(file for folder in folders for file in folder.rglob("*.py"))
+
+
+class Stamps:
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "stamps.json"
+        try:
+            stored = json.loads(self._path.read_text())
+        except (FileNotFoundError, ValueError):
+            stored = {}
+        self._stages: dict[str, Any] = stored["stages"] if stored.get("schema") == _SCHEMA else {}
+
+    def is_current(self, stage: str, inputs: str) -> bool:
+        entry = self._stages.get(stage)
+        return bool(entry and entry["inputs"] == inputs) and all(
+            path.exists() for path in self.outputs(stage)
+        )
+
+    def has(self, stage: str) -> bool:
+        return stage in self._stages
+
+    def outputs(self, stage: str) -> tuple[Path, ...]:
+        return tuple(map(Path, self._stages[stage]["outputs"]))
+
+    def result(self, stage: str) -> Any:
+        return self._stages[stage]["result"]
+
+    def forget(self, stage: str) -> None:
+        """Call before a stage changes anything: interrupted, it is then current for no input."""
+        if self._stages.pop(stage, None):
+            self._save()
+
+    def record(
+        self, stage: str, inputs: str, outputs: Iterable[Path] = (), result: object = None
+    ) -> None:
+        self._stages[stage] = {"inputs": inputs, "outputs": [*map(str, outputs)], "result": result}
+        self._save()
+
+    def _save(self) -> None:
+        write_text(self._path, json.dumps({"schema": _SCHEMA, "stages": self._stages}, indent=1))

@@ -1,0 +1,6 @@
+"""Planning: what would be built, and why."""
+
+from prodwheels.plan.model import Choice, CompilerCache, Plan, Request, Step, Variant
+from prodwheels.plan.planner import make_plan
+
+__all__ = ["Choice", "CompilerCache", "Plan", "Request", "Step", "Variant", "make_plan"]

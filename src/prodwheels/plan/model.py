@@ -1,0 +1,160 @@
+"""What is asked for, and the plan that answers it. All frozen; a plan serialises to JSON."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from prodwheels.recipe import Probe, Profile, Recipe
+from prodwheels.source import Checkout
+from prodwheels.targets import Backend, Target
+from prodwheels.toolchain import Toolchain
+
+Choice = Literal["on", "off", "auto"]
+
+
+@dataclass(frozen=True)
+class CompilerCache:
+    tool: Literal["ccache", "sccache"]
+    program: Path
+    wrap_hipcc: bool = True
+    remote: str = ""  # A Redis URL.
+    distcc_hosts: str = ""
+
+
+@dataclass(frozen=True)
+class Request:
+    recipes: tuple[Recipe, ...]
+    checkouts: Mapping[str, Checkout]
+    targets: tuple[Target, ...]
+    work_dir: Path
+    toolchains: Mapping[Backend, Toolchain] = field(default_factory=dict)
+    features: Mapping[str, Choice] = field(default_factory=dict)
+    profile: Profile = "release"
+    python: Path = Path(sys.executable)
+    user_env: Mapping[str, str] = field(default_factory=dict)
+    cores: int = 1
+    memory_gib: float = 1.0
+    jobs: int | None = None
+    version_suffix: str | None = None
+    build_number: int = 1
+    commit_in_version: bool = False
+    cache: CompilerCache | None = None
+
+
+@dataclass(frozen=True)
+class FeaturePlan:
+    enabled: bool
+    targets: tuple[Target, ...]
+    reason: str
+    probe: Probe | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {"enabled": self.enabled, "targets": _names(self.targets), "reason": self.reason}
+
+
+@dataclass(frozen=True)
+class StepFolder:
+    """Where one recipe's build for one variant keeps its things."""
+
+    root: Path
+
+    @property
+    def source(self) -> Path:
+        return self.root / "src"
+
+    @property
+    def venv(self) -> Path:
+        return self.root / "venv"
+
+    @property
+    def built(self) -> Path:
+        return self.root / "built"
+
+    @property
+    def cache_values(self) -> Path:
+        return self.root / "cmake-cache.json"
+
+    @property
+    def log(self) -> Path:
+        return self.root / "build.log"
+
+
+@dataclass(frozen=True)
+class Step:
+    """One recipe, built for one variant."""
+
+    recipe: Recipe
+    checkout: Checkout
+    folder: StepFolder
+    targets: tuple[Target, ...]
+    version: str
+    features: Mapping[str, FeaturePlan]
+    env: Mapping[str, str]
+    cmake: Mapping[str, str]
+    # Variables that change how fast the build runs, never what it makes.
+    runner_env: Mapping[str, str]
+    jobs: int
+    requires: tuple[str, ...]
+    patches: tuple[Path, ...]
+    prepare: tuple[tuple[str, ...], ...]
+    command: tuple[str, ...]
+    needs_files: tuple[str, ...]
+    dlopen: tuple[str, ...]
+    global_libraries: tuple[str, ...]
+    allow_external: tuple[str, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "recipe": self.recipe.name,
+            "version": self.version,
+            "source": self.checkout.path and str(self.checkout.path),
+            "commit": self.checkout.commit or None,
+            "directory": str(self.folder.source),
+            "targets": _names(self.targets),
+            "features": {name: feature.to_json() for name, feature in self.features.items()},
+            "jobs": self.jobs,
+            "env": dict(sorted({**self.env, **self.runner_env}.items())),
+            "cmake": dict(self.cmake),
+            "requires": list(self.requires),
+            "patches": _names(self.patches),
+            "commands": [list(command) for command in (*self.prepare, self.command)],
+        }
+
+
+@dataclass(frozen=True)
+class Variant:
+    """The wheels for one vendor."""
+
+    backend: Backend
+    targets: tuple[Target, ...]
+    toolchain: Toolchain | None
+    folder: Path
+    steps: tuple[Step, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "backend": self.backend,
+            "targets": _names(self.targets),
+            "toolchain": self.toolchain and self.toolchain.to_json(),
+            "steps": [step.to_json() for step in self.steps],
+        }
+
+
+@dataclass(frozen=True)
+class Plan:
+    request: Request
+    variants: tuple[Variant, ...]
+    warnings: tuple[str, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "profile": self.request.profile,
+            "variants": [variant.to_json() for variant in self.variants],
+            "warnings": list(self.warnings),
+        }
+
+
+def _names(things: tuple[object, ...]) -> list[str]:
+    return [str(thing) for thing in things]

@@ -1,0 +1,101 @@
+"""From a request to a plan. A pure function: it reads no file and starts no program."""
+
+from graphlib import CycleError, TopologicalSorter
+
+from prodwheels.errors import InputError, suggest
+from prodwheels.plan.model import Plan, Request, StepFolder, Variant
+from prodwheels.plan.step import plan_step
+from prodwheels.recipe import Recipe, Situation
+from prodwheels.recipe.condition import in_range
+from prodwheels.targets import Backend, Target, by_backend
+
+
+def make_plan(request: Request) -> Plan:
+    recipes = _in_dependency_order(request.recipes)
+    groups = by_backend(request.targets)
+    known = {name for recipe in recipes for name in recipe.features}
+    for name in request.features.keys() - known:
+        raise InputError(f"no recipe in this build has a feature '{name}'", suggest(name, known))
+    if request.version_suffix and len(groups) > 1:
+        raise InputError(
+            "--version-suffix would give every variant the same version",
+            "Build one vendor at a time, or leave the suffix out.",
+        )
+    variants = tuple(_variant(request, recipes, *group) for group in groups.items())
+    _refuse_unmet(request, variants)
+    return Plan(request, variants, tuple(_warnings(request, recipes, variants)))
+
+
+def _in_dependency_order(recipes: tuple[Recipe, ...]) -> list[Recipe]:
+    by_name = {recipe.name: recipe for recipe in recipes}
+    graph = {r.name: [name for name in (*r.depends, *r.pins) if name in by_name] for r in recipes}
+    try:
+        return [by_name[name] for name in TopologicalSorter(graph).static_order()]
+    except CycleError as error:
+        raise InputError(
+            f"recipes depend on each other: {' -> '.join(error.args[1])}",
+            "Correct their `depends` or `pins`.",
+        ) from None
+
+
+def _variant(
+    request: Request, recipes: list[Recipe], backend: Backend, targets: tuple[Target, ...]
+) -> Variant:
+    usable = [recipe for recipe in recipes if backend in recipe.backends]
+    if not usable:
+        raise InputError(
+            f"no recipe in this build is for {backend} ({', '.join(map(str, targets))})",
+            "Leave those targets out.",
+        )
+    toolchain = request.toolchains.get(backend)
+    folder = request.work_dir / f"{backend}-{request.profile}"
+    steps = []
+    for recipe in usable:
+        situation = Situation(
+            backend=backend,
+            targets=targets,
+            version=request.checkouts[recipe.name].version,
+            profile=request.profile,
+            toolchain_version=toolchain.version if toolchain else None,
+            recipes=frozenset(other.name for other in usable),
+        )
+        steps.append(plan_step(request, recipe, situation, StepFolder(folder / recipe.name)))
+    return Variant(backend, targets, toolchain, folder, tuple(steps))
+
+
+def _refuse_unmet(request: Request, variants: tuple[Variant, ...]) -> None:
+    """`=on` passes over a vendor that has no such feature, as long as some variant has it."""
+    steps = [step for variant in variants for step in variant.steps]
+    for name, choice in request.features.items():
+        plans = [step.features[name] for step in steps if name in step.features]
+        if choice == "on" and not any(plan.enabled for plan in plans):
+            reasons = (
+                "; ".join(plan.reason for plan in plans) or "no recipe for these targets has it"
+            )
+            raise InputError(
+                f"--feature {name}=on cannot be met: {reasons}",
+                f"Change the targets or the source, or use --feature {name}=auto.",
+            )
+
+
+def _warnings(request: Request, recipes: list[Recipe], variants: tuple[Variant, ...]) -> list[str]:
+    warnings = [
+        f"the {recipe.name} recipe knows versions {recipe.source.versions}, not {version}: "
+        "its switches may have changed"
+        for recipe in recipes
+        if not in_range(version := request.checkouts[recipe.name].version, recipe.source.versions)
+    ]
+    for variant in variants:
+        built = {step.recipe.name for step in variant.steps}
+        warnings += [
+            f"{recipe.name} is not built for {variant.backend}"
+            for recipe in recipes
+            if recipe.name not in built
+        ]
+        warnings += [
+            f"{step.recipe.name} is compiled for {', '.join(map(str, step.targets))}, which runs "
+            "with any xnack or sramecc setting: upstream drops features for a longer name"
+            for step in variant.steps
+            if step.targets != variant.targets
+        ]
+    return warnings

@@ -1,0 +1,188 @@
+"""One recipe for one variant: its exact environment and commands."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from prodwheels import resources
+from prodwheels.plan.compiler_cache import cache_cmake, cache_env
+from prodwheels.plan.features import Decision, decide_features
+from prodwheels.plan.model import FeaturePlan, Request, Step, StepFolder
+from prodwheels.plan.versions import local_label
+from prodwheels.recipe import Recipe, Settings, Situation
+from prodwheels.recipe.template import fill
+from prodwheels.targets import Gfx, Sm, Target
+from prodwheels.toolchain import Toolchain
+
+# The user's variables that change what any native build makes.
+_COMPILER_VARIABLES = ("CC", "CXX", "*FLAGS", "CUDAHOSTCXX", "CMAKE_*", "SKBUILD_*", "HIPCC_*")
+_COMPILER_VARIABLES += ("NVCC_*", "HIP_CLANG_PATH", "SOURCE_DATE_EPOCH", "PKG_CONFIG_PATH")
+_JOB_VARIABLES = ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL")
+_SEARCH_PATHS = ("CMAKE_PREFIX_PATH", "PKG_CONFIG_PATH", "LD_LIBRARY_PATH")
+
+# Settings, each with the values of its placeholders.
+Layers = Sequence[tuple[Settings, Mapping[str, str]]]
+
+
+def plan_step(request: Request, recipe: Recipe, situation: Situation, folder: StepFolder) -> Step:
+    decisions = decide_features(recipe, situation, request)
+    if any(d.plan.enabled and d.support and d.support.plain_targets for d in decisions.values()):
+        situation = replace(situation, targets=_without_features(situation.targets))
+        decisions = decide_features(recipe, situation, request)
+    checkout, toolchain = request.checkouts[recipe.name], request.toolchains.get(situation.backend)
+    values = _placeholders(request, recipe, situation, folder)
+    layers = [(rule, values) for rule in recipe.build if rule.when.holds(situation)] + [
+        (decision.settings, _for_feature(values, decision)) for decision in decisions.values()
+    ]
+
+    def gathered(key: str) -> tuple[str, ...]:
+        found = (fill(text, own) for settings, own in layers for text in getattr(settings, key))
+        return tuple(dict.fromkeys(found))
+
+    jobs = _jobs(request, recipe)
+    target_values = {
+        "PRODWHEELS_BACKEND": values["backend"],
+        "PRODWHEELS_GPU_TARGETS": values["targets"],
+    }
+    return Step(
+        recipe=recipe,
+        checkout=checkout,
+        folder=folder,
+        targets=situation.targets,
+        version=values["version"],
+        features={name: _filled(decision, values) for name, decision in decisions.items()},
+        env=_environment(request, recipe, toolchain, folder, layers),
+        cmake=target_values | _cache_values(request, toolchain, folder, layers),
+        runner_env=_runner_environment(request, toolchain, folder, jobs),
+        jobs=jobs,
+        requires=gathered("requires"),
+        patches=tuple(map(Path, gathered("patches"))),
+        prepare=tuple(
+            tuple(fill(word, own) for word in command)
+            for settings, own in layers
+            for command in settings.prepare
+        ),
+        command=(
+            *(values["python"], "-m", "build", "--wheel", "--no-isolation"),
+            *("--skip-dependency-check", "--outdir", str(folder.built)),
+            *(f"--config-setting={setting}" for setting in gathered("config_settings")),
+            str(folder.source / checkout.project_dir),
+        ),
+        needs_files=gathered("needs_files"),
+        dlopen=gathered("dlopen"),
+        global_libraries=gathered("global_libraries"),
+        allow_external=gathered("allow_external"),
+    )
+
+
+def _without_features(targets: tuple[Target, ...]) -> tuple[Target, ...]:
+    """Code for a plain processor runs with any xnack or sramecc setting."""
+    return tuple(dict.fromkeys(Gfx(t.base) if isinstance(t, Gfx) else t for t in targets))
+
+
+def _spelled(targets: tuple[Target, ...]) -> str:
+    return ";".join(t.dotted if isinstance(t, Sm) else str(t) for t in targets)
+
+
+def _placeholders(
+    request: Request, recipe: Recipe, situation: Situation, folder: StepFolder
+) -> dict[str, str]:
+    checkout, toolchain = request.checkouts[recipe.name], request.toolchains.get(situation.backend)
+    label = local_label(request, situation.backend, checkout)
+    return {
+        "backend": situation.backend,
+        "targets": _spelled(situation.targets),
+        "feature_targets": _spelled(situation.targets),
+        "version": f"{checkout.version}+{label}",
+        "public_version": checkout.version,
+        "local_version": label,
+        "build_number": str(request.build_number),
+        "python": str(folder.venv / "bin/python"),
+        "source": str(folder.source),
+        "prefix": str(toolchain.prefix) if toolchain else "<prefix>",
+        "compiler": str(toolchain.compiler) if toolchain else "<compiler>",
+        "llvm_bin": str(toolchain.llvm_bin) if toolchain and toolchain.llvm_bin else "<llvm>",
+    }
+
+
+def _for_feature(values: Mapping[str, str], decision: Decision) -> dict[str, str]:
+    return {**values, "feature_targets": _spelled(decision.plan.targets)}
+
+
+def _filled(decision: Decision, values: Mapping[str, str]) -> FeaturePlan:
+    probe, own = decision.plan.probe, _for_feature(values, decision)
+    if probe is None:
+        return decision.plan
+    update = {"file": fill(probe.file, own), "flags": tuple(fill(f, own) for f in probe.flags)}
+    return replace(decision.plan, probe=probe.model_copy(update=update))
+
+
+def _jobs(request: Request, recipe: Recipe) -> int:
+    if request.jobs:
+        return request.jobs
+    # Remote compiles take none of this machine's cores, so --jobs is the way to ask for more.
+    return max(1, min(request.cores, int(request.memory_gib / recipe.memory_per_job)))
+
+
+def _environment(
+    request: Request,
+    recipe: Recipe,
+    toolchain: Toolchain | None,
+    folder: StepFolder,
+    layers: Layers,
+) -> dict[str, str]:
+    user = {name: value for name, value in request.user_env.items() if name not in _JOB_VARIABLES}
+    globs = (*_COMPILER_VARIABLES, *recipe.inherit_env)
+    env = {name: value for name, value in user.items() if any(fnmatchcase(name, g) for g in globs)}
+
+    def put(name: str, value: str) -> None:
+        earlier = env.get(name, user.get(name)) if name in _SEARCH_PATHS else None
+        env[name] = os.pathsep.join((value, earlier)) if earlier else value
+
+    for name, value in (toolchain.env if toolchain else {}).items():
+        put(name, value)
+    for settings, values in layers:
+        for name, value in settings.default_env.items():
+            env[name] = user.get(name, fill(value, values))
+        for name, value in settings.env.items():
+            put(name, fill(value, values))
+        for name, value in settings.append_env.items():
+            env[name] = f"{env.get(name, user.get(name, ''))} {fill(value, values)}".strip()
+    if "CMAKE_TOOLCHAIN_FILE" in env:
+        env["PRODWHEELS_CHAINED_TOOLCHAIN"] = env["CMAKE_TOOLCHAIN_FILE"]
+    return env | {
+        "CMAKE_TOOLCHAIN_FILE": str(resources.cmake_dir() / "ProdwheelsToolchain.cmake"),
+        "PRODWHEELS_CACHE_FILE": str(folder.cache_values),
+        # scikit-build-core would otherwise build in a temporary folder, and never resume.
+        "SKBUILD_BUILD_DIR": str(folder.source / "build"),
+        "PYTHONUTF8": "1",
+    }
+
+
+def _cache_values(
+    request: Request, toolchain: Toolchain | None, folder: StepFolder, layers: Layers
+) -> dict[str, str]:
+    cmake = dict(toolchain.cmake) if toolchain else {}
+    if request.cache:
+        cmake |= cache_cmake(request.cache, folder, bool(toolchain and toolchain.llvm_bin))
+    for settings, values in layers:
+        cmake |= {name: fill(value, values) for name, value in settings.cmake.items()}
+    return cmake
+
+
+def _runner_environment(
+    request: Request, toolchain: Toolchain | None, folder: StepFolder, jobs: int
+) -> dict[str, str]:
+    path = [str(folder.venv / "bin"), *request.user_env.get("PATH", os.defpath).split(os.pathsep)]
+    if toolchain and str(toolchain.compiler.parent) not in path:
+        path.insert(1, str(toolchain.compiler.parent))
+    return {
+        "PATH": os.pathsep.join(path),
+        # The work folder may lie inside some other repository, whose commit is not ours.
+        "GIT_CEILING_DIRECTORIES": str(folder.root),
+        "NINJA_STATUS": "[%f/%t] ",
+        **dict.fromkeys(_JOB_VARIABLES, str(jobs)),
+        **(cache_env(request.cache, folder) if request.cache else {}),
+    }

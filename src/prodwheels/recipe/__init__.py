@@ -1,0 +1,22 @@
+"""Recipes: the model and its loading."""
+
+from prodwheels.recipe.condition import Condition, Profile, Situation
+from prodwheels.recipe.evidence import Evidence
+from prodwheels.recipe.loading import feature_evidence, load_recipe, recipe_files
+from prodwheels.recipe.model import Feature, Probe, Recipe, Settings, Source, Support
+
+__all__ = [
+    "Condition",
+    "Evidence",
+    "Feature",
+    "Probe",
+    "Profile",
+    "Recipe",
+    "Settings",
+    "Situation",
+    "Source",
+    "Support",
+    "feature_evidence",
+    "load_recipe",
+    "recipe_files",
+]

@@ -1,0 +1,82 @@
+"""When a part of a recipe applies."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal, TypeVar
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import Version
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from prodwheels.recipe.base import Table
+from prodwheels.targets import Backend, Sm, Target
+
+Profile = Literal["release", "quick"]
+
+
+def _specifier(text: str) -> str:
+    try:
+        SpecifierSet(text)
+    except InvalidSpecifier:
+        raise ValueError(f"'{text}' is not a version range such as '>=2.6,<2.9'") from None
+    return text
+
+
+def _lower_case_list(value: object) -> object:
+    items = [value] if isinstance(value, str) else value
+    if not isinstance(items, list):
+        return items
+    return [item.lower() if isinstance(item, str) else item for item in items]
+
+
+_Item = TypeVar("_Item")
+Specifier = Annotated[str, AfterValidator(_specifier)]
+Names = Annotated[tuple[_Item, ...], BeforeValidator(_lower_case_list)]
+
+
+@dataclass(frozen=True)
+class Situation:
+    """The facts that a condition is tested against."""
+
+    backend: Backend
+    targets: tuple[Target, ...]
+    version: str
+    profile: Profile
+    toolchain_version: str | None  # None when planning without a toolchain.
+    recipes: frozenset[str] = frozenset()
+
+
+def in_range(version: str, specifier: str) -> bool:
+    """A checkout of 2.9.0a0 has 2.9's build system, so only the release number counts."""
+    return SpecifierSet(specifier).contains(Version(version).base_version)
+
+
+def target_matches(target: Target, globs: tuple[str, ...]) -> bool:
+    names = [target.base, target.cubin] if isinstance(target, Sm) else [target.base]
+    return any(fnmatchcase(name, glob) for name in names for glob in globs)
+
+
+class Condition(Table):
+    """Holds when every key given holds. A key that takes a list also takes one string."""
+
+    backend: Names[Backend] = Field((), description="The variant is for one of these backends.")
+    version: Specifier = Field("", description="The source's version is in this range.")
+    toolchain: Specifier = Field(
+        "", description="The ROCm or CUDA version is in this range. Unknown counts as newest."
+    )
+    targets: Names[str] = Field((), description="Some target matches one of these globs.")
+    profile: Names[Profile] = Field((), description="The build has one of these profiles.")
+    recipe: Names[str] = Field((), description="One of these recipes is part of the same build.")
+
+    def holds(self, situation: Situation) -> bool:
+        return (
+            (not self.backend or situation.backend in self.backend)
+            and (not self.profile or situation.profile in self.profile)
+            and (not self.recipe or not situation.recipes.isdisjoint(self.recipe))
+            and in_range(situation.version, self.version)
+            and in_range(situation.toolchain_version or "9999", self.toolchain)
+            and (
+                not self.targets
+                or any(target_matches(target, self.targets) for target in situation.targets)
+            )
+        )

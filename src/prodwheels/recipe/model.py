@@ -1,0 +1,158 @@
+"""A recipe: how to build one project's wheel for any backend, version and target list."""
+
+import re
+from typing import Annotated, Literal
+
+from packaging.requirements import InvalidRequirement, Requirement
+from pydantic import AfterValidator, Field
+
+from prodwheels.recipe.base import Table
+from prodwheels.recipe.condition import Condition, Names, Specifier
+from prodwheels.recipe.evidence import Evidence
+from prodwheels.recipe.template import Template
+from prodwheels.targets import BACKENDS, Backend
+
+
+def _requirement(text: str) -> str:
+    try:
+        Requirement(text)
+    except InvalidRequirement:
+        raise ValueError(f"'{text}' is not a requirement such as 'cmake>=3.27'") from None
+    return text
+
+
+def _pattern(text: str) -> str:
+    try:
+        groups = re.compile(text).groups
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+    if not groups:
+        raise ValueError("the pattern needs a (group) around the version")
+    return text
+
+
+Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]*$")]
+Variables = dict[Annotated[str, Field(pattern=r"^[A-Za-z_][\w.-]*$")], Template]
+Command = Annotated[tuple[Template, ...], Field(min_length=1)]
+
+
+class Settings(Table):
+    """What goes into a build. Later settings replace earlier values, and lists add up."""
+
+    env: Variables = Field({}, description="Environment variables. These beat the user's.")
+    default_env: Variables = Field({}, description="Variables that the user's own replace.")
+    append_env: Variables = Field({}, description="Flags added to a variable, after a blank.")
+    cmake: Variables = Field({}, description="CMake cache values, whatever the backend forwards.")
+    config_settings: tuple[Template, ...] = Field(
+        (), description="`key=value` settings for the PEP 517 backend."
+    )
+    requires: tuple[Annotated[str, AfterValidator(_requirement)], ...] = Field(
+        (), description="Packages for the build's venv, beyond those that the project declares."
+    )
+    patches: tuple[Template, ...] = Field((), description="Patch files to apply, in order.")
+    prepare: tuple[Command, ...] = Field(
+        (), description="Commands, each a list of words, run in a copy of the source."
+    )
+    needs_files: tuple[Template, ...] = Field(
+        (), description="Globs that must match before the build starts, relative to the source."
+    )
+    dlopen: tuple[str, ...] = Field(
+        (), description="Libraries to preload that no DT_NEEDED names: short names or globs."
+    )
+    global_libraries: tuple[str, ...] = Field(
+        (), description="Libraries whose symbols the project looks up globally."
+    )
+    allow_external: tuple[str, ...] = Field(
+        (), description="SONAMEs that the user's machine is trusted to provide."
+    )
+
+
+class Rule(Settings):
+    """Settings, and when they apply."""
+
+    when: Condition = Field(Condition(), description="The rule applies if this holds.")
+
+
+class Probe(Table):
+    """A small compile that tells, before the build, whether a feature builds for a target."""
+
+    file: Template = Field(description="The source file to compile.")
+    flags: tuple[Template, ...] = Field((), description="Flags for `hipcc` or `nvcc`.")
+    per_target: bool = Field(True, description="False for host code: it is compiled once.")
+
+
+class Support(Table):
+    """How a feature is built in one situation. The first entry whose `when` holds is used."""
+
+    when: Condition = Field(Condition(), description="The entry applies if this holds.")
+    reason: str = Field(description="Why things are as this entry says; `plan` shows it.")
+    targets: Names[str] = Field(("*",), description="Globs for the targets that can have it.")
+    always: bool = Field(False, description="Upstream has no switch: it cannot be turned off.")
+    opt_in: bool = Field(False, description="Built only when asked for with `=on`.")
+    narrows: bool = Field(
+        True, description="False if upstream compiles it for every target, and fails on others."
+    )
+    plain_targets: bool = Field(
+        False, description="Upstream misses `gfx942:xnack-`: build the plain processor instead."
+    )
+    needs: Names[str] = Field((), description="Earlier features that must be on.")
+    on: Settings = Field(Settings(), description="Settings when the feature is on.")
+    off: Settings = Field(Settings(), description="Settings when it is off.")
+    probe: Probe | None = Field(None, description="A compile to try first.")
+
+
+class Feature(Table):
+    """Something optional in a build, with the evidence that it got into the wheel."""
+
+    description: str = Field("", description="One line on what it is.")
+    support: tuple[Support, ...] = Field((), description="How it is built, by situation.")
+    evidence: tuple[Evidence, ...] = Field((), description="What proves it in the wheel.")
+
+
+class Source(Table):
+    """Where a project's source is, and how to read it."""
+
+    path: Template = Field("", description="Source that comes with the recipe.")
+    folder: str = Field("", description="The checkout's usual folder name; else the recipe's.")
+    repository: str = Field("", description="The git URL that `checkout` uses by default.")
+    ref: str = Field("", description="The branch, tag or commit that it uses by default.")
+    pin_file: str = Field("", description="`RECIPE/PATH`: another checkout's file with the commit.")
+    project_dirs: tuple[str, ...] = Field(
+        (".",), description="Where the Python project is: the first of these that has one."
+    )
+    version_file: str = Field("", description="A file with the version; else pyproject.toml.")
+    version_pattern: Annotated[str, AfterValidator(_pattern)] = Field(
+        r"(\S+)", description="A regular expression whose group is the version in that file."
+    )
+    versions: Specifier = Field("", description="Known versions. Others get a warning.")
+    switch_files: tuple[str, ...] = Field(
+        (), description="Globs for build files, one of which must name each feature switch."
+    )
+    ignore: tuple[str, ...] = Field(
+        ("build", "dist"), description="Top-level names not to copy into the build."
+    )
+
+
+class Recipe(Table):
+    """The top level of `recipe.toml`."""
+
+    format_version: Literal[1] = Field(alias="schema", description="The format's version: 1.")
+    name: Name = Field(description="The name used on the command line.")
+    description: str = Field("", description="One line on what it builds.")
+    extends: str = Field("", description="A recipe that this one adds to.")
+    backends: Names[Backend] = Field(BACKENDS, description="The backends that it builds for.")
+    depends: Names[str] = Field((), description="Wheels that it is compiled against and pins.")
+    pins: Names[str] = Field((), description="Recipes that it pins when they are built with it.")
+    kernels: bool = Field(True, description="The wheel must hold GPU code for every target.")
+    memory_per_job: float = Field(1.0, gt=0, description="GiB that one compile job may take.")
+    disk: float = Field(0.1, ge=0, description="GiB of disk that a first build takes.")
+    inherit_env: tuple[str, ...] = Field(
+        (), description="Globs for the user's variables that change the result of the build."
+    )
+    sdk_libraries: tuple[str, ...] | None = Field(
+        None, description="Ship only these ROCm libraries and their needs, not the whole SDK."
+    )
+    source: Source = Field(Source(), description="Where the source is.")
+    build: tuple[Rule, ...] = Field((), description="Rules; all that apply are used, in order.")
+    features: dict[Name, Feature] = Field({}, description="Features, by name.")
+    smoke: tuple[Template, ...] = Field((), description="pytest files that `smoke` runs.")

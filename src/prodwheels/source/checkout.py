@@ -1,0 +1,84 @@
+"""What planning needs to know about a source tree."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from prodwheels.errors import InputError
+from prodwheels.files import read_text, read_toml
+from prodwheels.recipe import Recipe
+from prodwheels.source.git import head_commit
+
+_PROJECT_FILES = ("pyproject.toml", "setup.py")
+
+
+@dataclass(frozen=True)
+class Checkout:
+    version: str
+    path: Path | None = None  # None when planning from a version alone.
+    commit: str = ""
+    project_dir: str = "."
+    # The words in its build files, or None if the recipe names no such files.
+    switches: frozenset[str] | None = None
+
+
+def read_checkout(recipe: Recipe, path: Path | None, version: str | None = None) -> Checkout:
+    """Read the source at `path`. A `version` replaces the one that the source states."""
+    if path is None:
+        if version is None:
+            raise InputError(
+                f"the recipe '{recipe.name}' has no source",
+                f"Give --source {recipe.name}=DIR, or to plan without one, --source-version V.",
+            )
+        return Checkout(_public(version, "--source-version"))
+    path = path.resolve()
+    project_dir = _project_dir(recipe, path)
+    patterns = recipe.source.switch_files
+    return Checkout(
+        version=_public(version or _stated_version(recipe, path, project_dir), str(path)),
+        path=path,
+        commit=head_commit(path),
+        project_dir=project_dir,
+        switches=_words(f for glob in patterns for f in path.glob(glob)) if patterns else None,
+    )
+
+
+def _project_dir(recipe: Recipe, path: Path) -> str:
+    for folder in recipe.source.project_dirs:
+        if any((path / folder / name).is_file() for name in _PROJECT_FILES):
+            return folder
+    problem = "has no pyproject.toml or setup.py" if path.is_dir() else "is not a folder"
+    raise InputError(f"{path} {problem}", f"Give the top folder of a {recipe.name} checkout.")
+
+
+def _stated_version(recipe: Recipe, path: Path, project_dir: str) -> str:
+    source = recipe.source
+    if source.version_file:
+        file = path / source.version_file
+        match = re.search(source.version_pattern, read_text(file)) if file.is_file() else None
+        version = match and match[1]
+    else:
+        file = path / project_dir / "pyproject.toml"
+        version = read_toml(file).get("project", {}).get("version") if file.is_file() else None
+    if not version:
+        raise InputError(
+            f"{file} does not give the version of {recipe.name}",
+            f"Check that {path} is its checkout, or give --source-version V.",
+        )
+    return str(version)
+
+
+def _public(version: str, where: str) -> str:
+    try:
+        return Version(version).public
+    except InvalidVersion:
+        raise InputError(f"{where}: '{version}' is not a version", "Write it as 2.6.0.") from None
+
+
+def _words(files: Iterable[Path]) -> frozenset[str]:
+    return frozenset(
+        word for file in files for word in re.findall(r"\w+", file.read_text(errors="replace"))
+    )

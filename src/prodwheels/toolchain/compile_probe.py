@@ -1,0 +1,57 @@
+"""Asking a GPU compiler whether it accepts a target, by compiling something for it."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from prodwheels import process
+from prodwheels.targets import Sm, Target
+from prodwheels.toolchain.model import Toolchain
+
+_TIMEOUT_SECONDS = 600
+# The call to sinf links the device bitcode, which a mismatched compiler cannot read.
+_KERNEL = """
+#ifdef __HIP__
+#include <hip/hip_runtime.h>
+#endif
+__global__ void probe(float *values) { values[threadIdx.x] = sinf(values[threadIdx.x]); }
+"""
+
+
+def try_compile(
+    toolchain: Toolchain,
+    target: Target,
+    env: Mapping[str, str],
+    source: Path | None = None,
+    flags: Sequence[str] = (),
+) -> str | None:
+    """The compiler's first error for `source`, by default a tiny kernel, or None if it compiles."""
+    with TemporaryDirectory(prefix="prodwheels-probe-") as folder:
+        if source is None:
+            source = Path(folder, "probe.cu")
+            source.write_text(_KERNEL)
+        command = [str(toolchain.compiler), *_target_flags(target), *flags]
+        command += ["-c", str(source), "-o", "probe.o"]
+        try:
+            process.run(command, env=env, cwd=Path(folder), timeout=_TIMEOUT_SECONDS)
+        except process.ProcessError as error:
+            return error.message
+    return None
+
+
+def listed_targets(toolchain: Toolchain, env: Mapping[str, str]) -> list[str]:
+    """The targets that the toolchain itself names, to offer in place of a refused one."""
+    if toolchain.backend == "cuda":
+        listing = process.run([toolchain.compiler, "--list-gpu-code"], env=env, check=False)
+        return sorted(listing.stdout.split(), key=lambda name: (len(name), name))
+    found = (re.fullmatch(r"oclc_isa_version_(\w+)\.bc", f.name) for f in toolchain.code_generators)
+    return sorted(
+        (f"gfx{match[1]}" for match in found if match), key=lambda name: (len(name), name)
+    )
+
+
+def _target_flags(target: Target) -> list[str]:
+    if isinstance(target, Sm):
+        return ["-x", "cu", f"-arch={target.cubin}"]
+    return ["-x", "hip", f"--offload-arch={target}"]
