@@ -1,0 +1,155 @@
+"""Editing an ELF file's dynamic section. patchelf can break a file without a word, so every edit
+is read back. Edits are in place and a failed one leaves the file unusable: work on a copy.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+
+from prodwheels import process
+from prodwheels.binary import Elf, FormatError, read_elf, read_symbols
+from prodwheels.binary.layout import PT_LOAD, SHT_NOBITS
+from prodwheels.errors import InputError, ProdwheelsError
+
+_SHF_ALLOC, _SHF_EXECINSTR = 2, 4
+_SHT_PROGBITS = 1
+
+
+@dataclass(frozen=True)
+class Edit:
+    search_path: Sequence[str] | None = None  # None leaves it; an empty one removes it.
+    force_rpath: bool = True  # DT_RPATH, which LD_LIBRARY_PATH cannot override, not DT_RUNPATH.
+    soname: str | None = None
+    replace_needed: Mapping[str, str] = field(default_factory=dict)
+    remove_needed: Collection[str] = ()
+
+
+def set_search_path(path: Path, entries: Sequence[str], *, force_rpath: bool = True) -> Elf:
+    """Make `entries` the file's only search path, and return the file as it then is."""
+    return edit(path, Edit(entries, force_rpath))
+
+
+def edit(path: Path, change: Edit) -> Elf:
+    """Apply `change`, and return the file as it then is. What is already so is not rewritten."""
+    before = _read(path)
+    if before.problems or not before.dynamic:
+        cause = before.problems[0] if before.problems else "it is not dynamically linked"
+        raise InputError(f"cannot edit {path.name}: {cause}", "Build the file again.")
+    for entry in change.search_path or ():
+        if ":" in entry:
+            raise InputError(f"{entry!r} cannot be in a search path", "Rename it without ':'.")
+    runs = list(_patchelf_runs(before, change))
+    if not runs:
+        return before
+    symbols = _symbols_digest(path, before)
+    program = process.find_program("patchelf", "Install it: pip install patchelf")
+    mode = path.stat().st_mode
+    path.chmod(mode | 0o200)
+    for arguments in runs:
+        process.run([program, *arguments, path.absolute()], env=process.own_environment())
+    path.chmod(mode)
+    try:
+        after = _read(path)
+        fault = next(_faults(before, change, after), "")
+        if not fault and _symbols_digest(path, after) != symbols:
+            fault = "its dynamic symbols changed"
+    except FormatError as error:
+        fault = error.message
+    if fault:
+        raise ProdwheelsError(
+            f"patchelf damaged {path.name}: {fault}",
+            "Try another patchelf release, or link the file with the search path that it needs.",
+        )
+    return after
+
+
+def _read(path: Path) -> Elf:
+    with path.open("rb") as file:
+        return read_elf(file)
+
+
+def _symbols_digest(path: Path, elf: Elf) -> int:
+    """A name can share its bytes with the end of the search path that patchelf overwrites."""
+    with path.open("rb") as file:
+        symbols = read_symbols(file, elf)
+    every = chain(symbols.undefined(), symbols.exported())
+    return sum(hash((symbol.name, symbol.version)) for symbol in every)
+
+
+def _wanted_paths(before: Elf, change: Edit) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """DT_RPATH and DT_RUNPATH."""
+    if change.search_path is None:
+        return before.rpath, before.runpath
+    entries = tuple(change.search_path)
+    return (entries, ()) if change.force_rpath else ((), entries)
+
+
+def _patchelf_runs(before: Elf, change: Edit) -> Iterator[list[str]]:
+    arguments = []
+    if change.soname not in (None, before.soname):
+        arguments += ["--set-soname", str(change.soname)]
+    for name in before.needed:
+        if name in change.remove_needed:
+            arguments += ["--remove-needed", name]
+        elif change.replace_needed.get(name, name) != name:
+            arguments += ["--replace-needed", name, change.replace_needed[name]]
+    if _wanted_paths(before, change) != (before.rpath, before.runpath):
+        if not change.search_path:
+            arguments += ["--remove-rpath"]
+        else:
+            if before.rpath and before.runpath:
+                yield ["--remove-rpath"]  # Or else both tags would stay.
+            arguments += ["--force-rpath"] if change.force_rpath else []
+            arguments += ["--set-rpath", ":".join(change.search_path)]
+    if arguments:
+        yield arguments
+
+
+def _faults(before: Elf, change: Edit, after: Elf) -> Iterator[str]:
+    yield from after.problems
+    renamed = change.replace_needed
+    needed = [renamed.get(n, n) for n in before.needed if n not in change.remove_needed]
+    versions = {renamed.get(name, name): v for name, v in before.version_needs.items()}
+    for what, wanted, found in (
+        ("search path", _wanted_paths(before, change), (after.rpath, after.runpath)),
+        ("SONAME", change.soname or before.soname, after.soname),
+        ("list of needed libraries", needed, list(after.needed)),
+        ("list of needed versions", versions, dict(after.version_needs)),
+        ("interpreter", before.interpreter, after.interpreter),
+        ("request for an executable stack", before.executable_stack, after.executable_stack),
+    ):
+        if found != wanted:
+            yield f"its {what} is {found}, not {wanted}"
+    for name, _ in _code_sections(before) - _code_sections(after):
+        yield f"its section {name} moved"
+    for name in _unmapped_sections(after) - _unmapped_sections(before):
+        yield f"its section {name} is not loaded at its address"
+
+
+def _code_sections(elf: Elf) -> set[tuple[str, int]]:
+    """Code and data are referred to by address, so they must stay where they are."""
+    return {
+        (section.name, section.address)
+        for section in elf.sections
+        if section.type == _SHT_PROGBITS
+        and section.flags & (_SHF_ALLOC | _SHF_EXECINSTR)
+        and section.size
+        and section.name != ".interp"
+    }
+
+
+def _unmapped_sections(elf: Elf) -> set[str]:
+    loads = [segment for segment in elf.segments if segment.type == PT_LOAD]
+    return {
+        section.name
+        for section in elf.sections
+        if section.flags & _SHF_ALLOC
+        and section.type != SHT_NOBITS
+        and section.size
+        and not any(
+            section.address - load.address == section.offset - load.offset
+            and 0 <= section.offset - load.offset <= load.file_size - section.size
+            for load in loads
+        )
+    }

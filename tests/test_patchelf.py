@@ -1,0 +1,85 @@
+import os
+import shutil
+import sys
+
+import pytest
+from support.native import compile_library
+from support.tools import need, run
+
+from prodwheels import patchelf, process
+from prodwheels.errors import InputError, ProdwheelsError
+
+
+@pytest.fixture
+def library(tmp_path):
+    base = compile_library(tmp_path / "deps" / "libbase.so.1", "int base(void) { return 40; }")
+    return compile_library(
+        tmp_path / "libtop.so.1",
+        "int base(void); int top(void) { return base() + 2; }",
+        needs=[base],
+        flags=["-Wl,-rpath,/builder/lib"],
+    )
+
+
+def call_top(library):
+    code = "import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).top())"
+    return int(run(sys.executable, "-I", "-c", code, library).stdout)
+
+
+@pytest.mark.parametrize(("force", "tag"), [(True, "(RPATH)"), (False, "(RUNPATH)")])
+def test_a_longer_search_path_is_followed_by_the_real_loader(library, force, tag):
+    library.chmod(0o555)
+    entries = ["$ORIGIN/" + "x" * 200, "$ORIGIN/deps"]
+    patchelf.set_search_path(library, entries, force_rpath=force)
+    lines = [x for x in run(need("readelf"), "-d", library).stdout.splitlines() if "PATH)" in x]
+    assert len(lines) == 1
+    assert tag in lines[0]
+    assert call_top(library) == 42
+    assert library.stat().st_mode & 0o777 == 0o555
+
+
+def test_an_empty_search_path_removes_the_tag(library):
+    elf = patchelf.set_search_path(library, [])
+    assert (elf.rpath, elf.runpath) == ((), ())
+
+
+def test_an_edit_that_changes_nothing_does_not_touch_the_file(library):
+    os.utime(library, (1, 1))
+    patchelf.set_search_path(library, ["/builder/lib"], force_rpath=False)
+    assert library.stat().st_mtime == 1
+
+
+def test_names_and_search_path_change_together(library, tmp_path):
+    renamed = (tmp_path / "deps" / "libbase.so.1").rename(tmp_path / "deps" / "libbase-1a.so.1")
+    change = patchelf.Edit(
+        ["$ORIGIN/deps"], soname="libtop-2b.so.1", replace_needed={"libbase.so.1": renamed.name}
+    )
+    assert patchelf.edit(library, change).soname == "libtop-2b.so.1"
+    assert call_top(library) == 42
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "fault"),
+    [
+        ('truncate -s 5000 "$last"', "end"),
+        ('"$real" --remove-needed libbase.so.1 "$last"', "needed libraries"),
+        ('"$real" --set-rpath /elsewhere "$last"', "search path"),
+        ("""sed -i 's/\\x00top\\x00/\\x00tip\\x00/g' "$last" """, "symbols"),
+    ],
+)
+def test_silent_damage_is_caught(library, tmp_path, monkeypatch, sabotage, fault):
+    faulty = tmp_path / "faulty"
+    faulty.write_text(
+        f'#!/bin/sh\nreal={need("patchelf")}\nfor last; do :; done\n"$real" "$@"\n{sabotage}\n'
+    )
+    faulty.chmod(0o755)
+    monkeypatch.setattr(process, "find_program", lambda name, fix: faulty)
+    with pytest.raises(ProdwheelsError, match=f"patchelf damaged libtop.so.1: .*{fault}"):
+        patchelf.set_search_path(library, ["$ORIGIN/deps"])
+
+
+def test_a_file_that_was_damaged_before_is_not_blamed_on_patchelf(library, tmp_path):
+    cut = shutil.copy(library, tmp_path / "libcut.so")
+    os.truncate(cut, 3000)
+    with pytest.raises(InputError, match=r"cannot edit libcut\.so"):
+        patchelf.set_search_path(cut, ["$ORIGIN"])
