@@ -15,18 +15,26 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_request_arguments(parser)
+    parser.add_argument(
+        "--matrix", action="store_true", help="print one line of JSON for GitHub's strategy.matrix"
+    )
     parser.epilog = """examples:
   prodwheels plan torch --targets gfx90a,gfx1100 --source-version 2.6.0
-  prodwheels plan torch --targets Hopper --source ~/pytorch --feature kineto=on --json"""
+  prodwheels plan torch --targets Hopper --source ~/pytorch --feature kineto=on --json
+  prodwheels plan torch --targets gfx942,sm_90,cpu --source-version 2.14.0 --matrix"""
 
 
 def run(args: argparse.Namespace, output: Output) -> int:
-    from prodwheels.plan import make_plan
+    from prodwheels.plan import ci_matrix, make_plan
     from prodwheels.process.redact import redacted
 
     plan = make_plan(make_request(args, need_toolchains=False))
     for warning in plan.warnings:
         output.warning(warning)
+    if args.matrix:
+        matrix = ci_matrix(plan)
+        output.result({"matrix": matrix}, lambda console: console.print(json.dumps(matrix)))
+        return 0
     data = redacted(plan.to_json(), os.environ)
     output.result(data, lambda console: _render(data, console))
     return 0
