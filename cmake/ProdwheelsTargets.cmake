@@ -7,7 +7,7 @@
 #
 # sm targets apply to the target's CUDA sources. gfx targets apply to its HIP sources or,
 # where the HIP language is not enabled, to its C++ sources: the compiler must then be
-# hipcc or clang.
+# hipcc or clang. Of a list with both vendors, the part that the project can compile applies.
 include_guard()
 
 # Sets <gfx_out> to clang's target IDs and <sm_out> to CUDA_ARCHITECTURES entries.
@@ -47,19 +47,20 @@ function(prodwheels_gpu_targets target)
   prodwheels_split_gpu_targets(gfx sm ${wanted})
   get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)
 
-  if(sm)
+  set(applied FALSE)
+  if(sm AND "CUDA" IN_LIST languages)
     set_property(TARGET ${target} PROPERTY CUDA_ARCHITECTURES ${sm})
+    set(applied TRUE)
   endif()
   if(gfx AND "HIP" IN_LIST languages)
     set_property(TARGET ${target} PROPERTY HIP_ARCHITECTURES ${gfx})
-  elseif(gfx)
-    if(NOT CMAKE_CXX_COMPILER_ID MATCHES "Clang")
-      message(FATAL_ERROR "${target} cannot be compiled for ${gfx} by ${CMAKE_CXX_COMPILER}. "
-                          "Set CXX to hipcc, or call enable_language(HIP).")
-    endif()
+  elseif(gfx AND NOT applied AND CMAKE_CXX_COMPILER_ID MATCHES "Clang")
     list(TRANSFORM gfx PREPEND "--offload-arch=")
     target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-xhip;${gfx}>")
     # Without a target on its link line too, hipcc goes looking for this machine's GPUs.
     target_link_options(${target} PRIVATE ${gfx})
+  elseif((gfx OR sm) AND NOT applied)
+    message(FATAL_ERROR "Nothing here can compile ${target} for ${wanted}. Set CXX to hipcc, "
+                        "or first call enable_language(HIP) or enable_language(CUDA).")
   endif()
 endfunction()

@@ -110,7 +110,8 @@ class VariantBuild:
     def _add_nvidia_wheels(self, step: Step, built: Path) -> None:
         toolchain = self.context.variant.toolchain
         if toolchain and toolchain.backend == "cuda" and not self._has_given_runtime():
-            needed = [name for binary in scan_wheel(built).binaries for name in binary.needed]
+            binaries = scan_wheel(built, deep=False).binaries
+            needed = [name for binary in binaries for name in binary.elf.needed]
             self._add(nvidia_wheels(self.context, toolchain, [*needed, *step.dlopen]))
 
     def _repair(self, step: Step, built: Path) -> Path:

@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from prodwheels.errors import InputError, suggest
 from prodwheels.targets.catalogue import (
+    GENERIC_GFX,
     GFX_FAMILIES,
     GFX_FEATURES,
     KNOWN_GFX,
@@ -17,6 +18,7 @@ from prodwheels.targets.model import Backend, Cpu, Gfx, Sm, Target
 
 _SEPARATORS = re.compile(r"""[\s,;|"'\[\]\ufeff]+""")
 _SM = re.compile(r"(?:(sm|compute)[_-]?)?(\d{1,2})\.?(\d)([af]?)(-real|-virtual)?")
+_MOST_COMPLETIONS = 8
 _EXAMPLE = "Name targets as in gfx942, gfx90a:xnack-, gfx94X-dcgpu, sm_90, 9.0a+PTX, Hopper, cpu."
 
 _FAMILIES = {name.lower(): members for name, members in (GFX_FAMILIES | SM_FAMILIES).items()}
@@ -86,13 +88,15 @@ def _parse_sm(word: str, name: str, ptx: bool) -> Sm:
 
 
 def _unknown(word: str, name: str) -> NoReturn:
-    names = [*KNOWN_GFX, *GFX_FAMILIES, *SM_FAMILIES, "cpu"]
-    names += [spelling for n in KNOWN_SM for spelling in (str(Sm(n)), Sm(n).dotted)]
-    if re.fullmatch(r"\d+\.\d+", name):  # Too short for a likeness: offer the same generation.
-        names = [Sm(n).dotted for n in KNOWN_SM if str(n // 10) == name.split(".")[0]]
-        hint = f"Did you mean {' or '.join(sorted(names))}?" if names else _EXAMPLE
+    # Only GPUs that some family has are worth suggesting; the rest are museum pieces.
+    single = sorted({member for members in GFX_FAMILIES.values() for member in members})
+    single += [spelling for n in sorted(KNOWN_SM) for spelling in (str(Sm(n)), Sm(n).dotted)]
+    stem = name.partition(".")[0] + "." if "." in name else name
+    completions = [known for known in single if known.startswith(stem)]
+    if 0 < len(completions) <= _MOST_COMPLETIONS:
+        hint = f"Did you mean {' or '.join(completions)}?"
     else:
-        hint = suggest(name, sorted(names))
+        hint = suggest(name, [*single, *GENERIC_GFX, *GFX_FAMILIES, *SM_FAMILIES, "cpu"])
     raise InputError(f"unknown target '{word}'", hint if hint.startswith("Did") else _EXAMPLE)
 
 
