@@ -23,6 +23,7 @@ COMMANDS = {
     "inspect": "show what a wheel or a library holds",
     "check": "prove a set of wheels, with no GPU",
     "diff": "compare two sets of wheels",
+    "doctor": "explain an installed environment",
 }
 
 _EXAMPLES = """examples:

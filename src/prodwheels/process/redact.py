@@ -31,13 +31,12 @@ def redactor(environment: Mapping[str, str]) -> Callable[[str], str]:
 
 def redacted(data: Any, environment: Mapping[str, str]) -> Any:
     """JSON data with the credentials in its strings hidden."""
-    redact = redactor(environment)
+    return map_strings(data, redactor(environment))
 
-    def walk(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: walk(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [walk(item) for item in value]
-        return redact(value) if isinstance(value, str) else value
 
-    return walk(data)
+def map_strings(data: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(data, dict):
+        return {key: map_strings(item, change) for key, item in data.items()}
+    if isinstance(data, list | tuple):
+        return [map_strings(item, change) for item in data]
+    return change(data) if isinstance(data, str) else data

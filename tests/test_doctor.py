@@ -1,0 +1,148 @@
+import sys
+
+import pytest
+
+from support.native import compile_library, make_wheel
+from support.toolchains import cuda_toolchain, rocm_toolchain
+from support.tools import fresh_venv, need, prodwheels, prodwheels_json, run
+
+IMPORT = "import ctypes, os; ctypes.CDLL(os.path.dirname(__file__) + '/libapp.so')"
+TO_RUNTIME = "-Wl,--enable-new-dtags,-rpath,$ORIGIN/../gpu_runtime"
+
+
+class Site:
+    def __init__(self, folder):
+        self.folder, self.python = folder, fresh_venv(folder / "venv")
+        self.packages = next((folder / "venv").glob("lib/*/site-packages"))
+
+    def install(self, name, files, **options):
+        wheel = make_wheel(self.folder / "wheels", name, files, **options)
+        run(need("uv"), "pip", "install", "--no-deps", "--no-cache", "-p", self.python, wheel)
+
+    def install_stack(self, runtime_source="", flags=(TO_RUNTIME,), runtime_version="1.0"):
+        runtime = compile_library(self.folder / "libgpu.so.1", runtime_source)
+        app = compile_library(self.folder / "libapp.so", needs=[runtime], flags=flags)
+        self.install("rocm-runtime", {"gpu_runtime/libgpu.so.1": runtime}, version=runtime_version)
+        self.install_app(app, ["Requires-Dist: rocm-runtime==1.0"])
+
+    def install_app(self, library, metadata=()):
+        self.install(
+            "app", {"app/__init__.py": IMPORT, "app/libapp.so": library}, metadata=metadata
+        )
+
+    def doctor(self, *arguments, status=0, env=None):
+        report = prodwheels_json(
+            "doctor", "--python", self.python, *arguments, status=status, env=env
+        )
+        (module,) = report["modules"]
+        self.libraries = {library["name"]: library for library in module["libraries"]}
+        return {problem["code"]: problem for problem in module["problems"]}
+
+
+@pytest.fixture
+def site(tmp_path):
+    return Site(tmp_path)
+
+
+def test_a_sound_environment_says_which_copy_wins_and_why(site):
+    site.install_stack()
+    assert site.doctor() == {}
+    winner = site.libraries["libgpu.so.1"]
+    assert winner["distribution"] == "rocm-runtime"
+    assert winner["why"] == "found through the RUNPATH of libapp.so"
+    assert "No problem found" in prodwheels("doctor", "--python", site.python).stdout
+
+
+@pytest.mark.parametrize("variable", ["LD_LIBRARY_PATH", "LD_PRELOAD"])
+def test_an_old_toolkit_that_wins_is_named(site, variable):
+    site.install_stack()
+    old = compile_library(site.folder / "old-toolkit/libgpu.so.1")
+    value = old if variable == "LD_PRELOAD" else old.parent
+    problem = site.doctor(env={variable: value})["shadowed-library"]
+    assert str(old) in problem["message"]
+    assert problem["fix"] == f"unset {variable}"
+    assert site.libraries["libgpu.so.1"]["other_copies"] == [
+        str(site.packages / "gpu_runtime/libgpu.so.1")
+    ]
+
+
+def test_a_deleted_library_names_who_needs_it_and_the_wheel_to_reinstall(site):
+    site.install_stack()
+    (site.packages / "gpu_runtime/libgpu.so.1").unlink()
+    problem = site.doctor(status=1)["missing-library"]
+    assert problem["message"] == "libgpu.so.1 is not found; it is needed by libapp.so"
+    assert problem["fix"].endswith("--force-reinstall --no-deps rocm-runtime==1.0")
+
+
+def test_a_library_that_is_installed_but_out_of_reach_is_told_apart(site):
+    site.install_stack(flags=())
+    assert "rocm-runtime has it" in site.doctor(status=1)["missing-library"]["fix"]
+
+
+def test_versions_that_disagree_and_requirements_that_are_absent(site):
+    site.install_stack(runtime_version="2.0")
+    problem = site.doctor(status=1)["version-conflict"]
+    assert "needs rocm-runtime==1.0, but 2.0 is installed" in problem["message"]
+    run(need("uv"), "pip", "uninstall", "-p", site.python, "rocm-runtime")
+    problems = site.doctor(status=1)
+    assert problems.keys() == {"import-raised", "missing-requirement", "missing-library"}
+    assert problems["missing-library"]["fix"] == f"{site.python} -m pip install rocm-runtime==1.0"
+
+
+@pytest.mark.parametrize(
+    ("when", "does", "code", "said"),
+    [
+        ("constructor", "abort()", "import-crashed", "crashed during import app (Aborted)"),
+        ("constructor", "pause()", "import-hung", "hung during import app"),
+        ("constructor", "exit(0)", "import-exited", "ended the process during import app"),
+        ("destructor", "abort()", "import-crashed", "crashed at exit"),
+    ],
+)
+def test_a_library_that_takes_the_process_down_is_named(site, when, does, code, said):
+    headers = "#include <stdlib.h>\n#include <unistd.h>\n"
+    site.install_stack(f"{headers}__attribute__(({when})) static void f(void) {{ {does}; }}")
+    timeout = ("--timeout", 4) if code == "import-hung" else ()
+    assert f"libgpu.so.1 {said}" in site.doctor(*timeout, status=1)[code]["message"]
+
+
+def test_an_amd_gpu_with_no_kernels_installed(site):
+    rocm, source = rocm_toolchain(), site.folder / "kernel.cpp"
+    source.write_text("#include <hip/hip_runtime.h>\n__global__ void kernel(int *a) { *a = 1; }")
+    library = site.folder / "libapp.so"
+    command = (rocm.compiler, "--offload-arch=gfx90a", "-shared", "-fPIC", source, "-o", library)
+    run(*command, env=rocm.env)
+    site.install_app(library, ["Provides-Extra: device-gfx942"])
+    assert site.doctor("app", env={"ROCM_BOOTSTRAP_FORCE_GFX_ARCH": "gfx90a"}) == {}
+    gpu = {"ROCM_BOOTSTRAP_FORCE_GFX_ARCH": "gfx942"}
+    problem = site.doctor("app", env=gpu, status=1)["no-kernels"]
+    assert problem["message"].endswith("has no kernels for gfx942, only for gfx90a")
+    assert problem["fix"].endswith("'app[device-gfx942]==1.0'")
+    assert "built for rocm" in site.doctor("app", "--targets", "sm_90")["no-kernels"]["message"]
+
+
+def test_an_nvidia_gpu_with_no_kernels_installed(site):
+    cuda, source = cuda_toolchain(site.folder), site.folder / "kernel.cu"
+    source.write_text("__global__ void kernel(int *a) { *a = 1; }")
+    library = site.folder / "libapp.so"
+    code = "-gencode=arch=compute_80,code=sm_80"
+    run(cuda.compiler, code, "-shared", "-Xcompiler=-fPIC", source, "-o", library)
+    site.install_app(library)
+    stand_in = site.folder / "bin/nvidia-smi"
+    stand_in.parent.mkdir()
+    stand_in.write_text(f"#!{sys.executable}\nprint('8.9\\n9.0')")
+    stand_in.chmod(0o755)
+    problem = site.doctor("app", env={"PATH": stand_in.parent}, status=1)["no-kernels"]
+    assert problem["message"].endswith("has no kernels for sm_90, only for sm_80")
+
+
+def test_the_ticket_hides_home_folders_and_secrets(site):
+    site.install_stack()
+    env = {"HOME": site.folder, "ROCM_PATH": "/home/someone/rocm", "HIP_TOKEN": "s3cr3t-value"}
+    ticket = prodwheels("doctor", "--python", site.python, "--json", env=env).stdout
+    assert '"~/venv/bin/python"' in ticket
+    assert not any(text in ticket for text in (str(site.folder), "someone", "s3cr3t"))
+
+
+def test_bad_usage_is_explained(site):
+    assert "no package that uses" in prodwheels("doctor", "--python", site.python, status=2).stderr
+    assert "Check --python" in prodwheels("doctor", "--python", "/bin/true", status=2).stderr
