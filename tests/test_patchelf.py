@@ -3,11 +3,11 @@ import shutil
 import sys
 
 import pytest
-from support.native import compile_library
-from support.tools import need, run
 
 from prodwheels import patchelf, process
 from prodwheels.errors import InputError, ProdwheelsError
+from support.native import compile_library
+from support.tools import need, run
 
 
 @pytest.fixture

@@ -1,1 +1,6 @@
 """Giving a wheel its preload shim, relative search paths, pins and true tag."""
+
+from prodwheels.repair.model import RepairOptions, RepairResult
+from prodwheels.repair.run import repair_wheel
+
+__all__ = ["RepairOptions", "RepairResult", "repair_wheel"]

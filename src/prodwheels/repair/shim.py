@@ -19,6 +19,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from prodwheels import resources
+from prodwheels.archive import WheelReader
+from prodwheels.errors import InputError
 
 FORMAT = 1
 
@@ -76,15 +78,23 @@ def shim_files(package: str, shim: Shim) -> dict[str, bytes]:
     }
 
 
-def earlier_pins(source: bytes) -> list[str]:
-    """The pins that the shim of an earlier repair lists."""
+def read_shim(wheel: WheelReader) -> Shim | None:
+    """What the shim of a repaired wheel preloads and pins. It is parsed, never run."""
+    member = f"{shim_package(wheel.name)}/__init__.py"
+    if member not in wheel:
+        return None
     try:
-        for node in ast.parse(source).body:
-            if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "PINS":
-                return [str(pin) for pin in ast.literal_eval(node.value)]
-    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        assignments = (n for n in ast.parse(wheel.read(member)).body if isinstance(n, ast.Assign))
+        nodes = {ast.unparse(node.targets[0]): node.value for node in assignments}
+        if ast.literal_eval(nodes["FORMAT"]) == FORMAT:
+            rows, pins = ast.literal_eval(nodes["LIBRARIES"]), ast.literal_eval(nodes["PINS"])
+            return Shim(libraries=tuple(Preload(*row) for row in rows), pins=tuple(map(str, pins)))
+    except (SyntaxError, ValueError, TypeError, KeyError, RecursionError, MemoryError):
         pass
-    return []
+    raise InputError(
+        f"{wheel.path}: {member} is not a shim that this prodwheels can read",
+        "Use the prodwheels that repaired it, or start from the wheel as it was built.",
+    )
 
 
 def _lines(values: Iterable[object]) -> str:

@@ -1,0 +1,83 @@
+"""Copying this machine's libraries into the wheel, where and as auditwheel would.
+
+auditwheel itself refuses a wheel that needs a newer glibc than its newest policy.
+"""
+
+import glob
+import os
+import posixpath
+import shutil
+import sysconfig
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from prodwheels.errors import InputError
+from prodwheels.files import sha256_file
+from prodwheels.linkage import DiskFiles, Library, Loader
+from prodwheels.repair.unpack import Own
+
+_LOADER_CONFIG = "/etc/ld.so.conf"
+
+
+class Grafter:
+    def __init__(self, distribution: str, extra_folders: Sequence[Path], scratch: Path) -> None:
+        self.sources: dict[Own, Path] = {}
+        self._folder = f"{distribution.replace('-', '_')}.libs"
+        self._scratch = scratch
+        self._names: dict[Library, str] = {}
+        self._grafts: dict[str, Own] = {}
+        self._links: dict[Own, dict[str, Library | None]] = {}
+        # A binary's own search path comes first: it says what the binary was linked against.
+        folders = [*(str(folder.absolute()) for folder in extra_folders), *_system_folders()]
+        self._loader = Loader(DiskFiles(), system_path=list(dict.fromkeys(folders)))
+
+    def find(self, needed_by: Own, name: str) -> Library | None:
+        """The library that `needed_by` gets for `name` on this machine."""
+        if needed_by not in self._links:
+            load = self._loader.load(str(self.sources.get(needed_by, needed_by.file)))
+            links = (link for link in load.links if link.needed_by is load.scope[0])
+            self._links[needed_by] = {link.name: link.found for link in links}
+        found = self._links[needed_by].get(name)
+        if found and found.elf.problems:
+            message = f"{found.path} is damaged: {found.elf.problems[0]}"
+            raise InputError(message, "Install it again.")
+        return found if found and found.elf.loadable else None
+
+    def name_for(self, source: Library, name: str) -> str:
+        """The hash keeps a graft apart from any other build that the process loads."""
+        if source not in self._names:
+            stem, so, version = posixpath.basename(name).partition(".so")
+            self._names[source] = f"{stem}-{sha256_file(Path(source.path))[:8]}{so}{version}"
+        return self._names[source]
+
+    def graft(self, source: Library, name: str) -> Own:
+        member = f"{self._folder}/{self.name_for(source, name)}"
+        if member not in self._grafts:
+            file = self._scratch / member
+            file.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source.path, file)
+            self._grafts[member] = Own(member, source.elf, member, file)
+            self.sources[self._grafts[member]] = Path(source.path)
+        return self._grafts[member]
+
+
+def _system_folders() -> Iterator[str]:
+    yield from filter(os.path.isabs, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
+    yield from _configured_folders(_LOADER_CONFIG, set())
+    multiarch = sysconfig.get_config_var("MULTIARCH") or ""
+    for folder in (f"lib/{multiarch}", "lib64", "lib"):
+        yield from (f"/{folder}", f"/usr/{folder}")
+
+
+def _configured_folders(config: str, seen: set[str]) -> Iterator[str]:
+    if os.path.realpath(config) in seen or not os.path.isfile(config):
+        return
+    seen.add(os.path.realpath(config))
+    for line in os.fsdecode(Path(config).read_bytes()).splitlines():
+        text = line.partition("#")[0].strip()
+        if text.startswith("/"):
+            yield text
+        elif text.split()[:1] == ["include"]:
+            for pattern in text.split()[1:]:
+                for path in sorted(glob.glob(os.path.join(os.path.dirname(config), pattern))):
+                    yield from _configured_folders(path, seen)

@@ -1,0 +1,109 @@
+"""The repaired wheel's version, tags and requirements. Other headers stay as they were."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from prodwheels import manylinux
+from prodwheels.archive import WheelReader
+from prodwheels.errors import InputError
+from prodwheels.repair.resolve import Resolution
+
+_HEADER_END = re.compile(rb"(?<=\n)\r?\n")
+_HEADER = re.compile(rb"[^\n]*\n(?:[ \t][^\n]*\n)*")
+
+
+def new_version(version: Version, local: str | None) -> Version:
+    try:
+        return Version(f"{version.public}+{local}") if local else version
+    except InvalidVersion as error:
+        raise InputError(
+            f"'{local}' cannot be a local version", "Use letters, digits and dots, as in rocm6.4."
+        ) from error
+
+
+def true_platform(resolution: Resolution) -> tuple[str, list[str]]:
+    """The widest tag that holds, and a warning if that is no manylinux tag."""
+    users: dict[str, str] = {}
+    for own in resolution.own:
+        for name in own.elf.needed:
+            if name not in resolution.needs[own] and manylinux.is_system_library(name):
+                users |= dict.fromkeys((name, *own.elf.version_needs.get(name, ())), own.member)
+    machine = resolution.own[0].elf.machine
+    tag = manylinux.platform_tag(users, machine)
+    causes = (need for need in users if manylinux.platform_tag([need], machine) == tag)
+    if tag.startswith("linux_") and (cause := next(causes, None)):
+        return tag, [f"tagged {tag}: {users[cause]} needs {cause}, which no manylinux promises"]
+    return tag, []
+
+
+def requirements(reader: WheelReader, except_for: Collection[str]) -> list[Requirement]:
+    """What the wheel requires with no extra, leaving out the pins of an earlier repair."""
+    values = (str(value).strip() for value in reader.metadata.get_all("Requires-Dist", []))
+    return [found for text in values if text not in except_for and (found := _base(text))]
+
+
+def merge_pins(pins: Sequence[str], declared: Sequence[Requirement]) -> tuple[list[str], list[str]]:
+    """The pins, with the extras that the wheel asked of the same projects, and warnings."""
+    merged, warnings = [], []
+    for text in pins:
+        pin = Requirement(text)
+        version = next(iter(pin.specifier)).version
+        extras = set()
+        for old in declared:
+            if canonicalize_name(old.name) == pin.name:
+                extras |= old.extras - pin.extras
+                if not old.specifier.contains(version, prereleases=True):
+                    warnings.append(f"the requirement {old} was replaced by {text}")
+        pin.extras |= extras
+        merged.append(str(pin) if extras else text)
+    return merged, warnings
+
+
+def rewrite_metadata(
+    text: bytes, version: Version, pins: Sequence[str], earlier_pins: Collection[str]
+) -> bytes:
+    pinned = {Requirement(pin).name for pin in pins}
+
+    def is_replaced(value: str) -> bool:
+        found = _base(value)
+        return value in earlier_pins or bool(found and canonicalize_name(found.name) in pinned)
+
+    text = _replace_headers(text, "Version", [str(version)])
+    return _replace_headers(text, "Requires-Dist", pins, is_replaced)
+
+
+def rewrite_wheel_file(text: bytes, tags: Sequence[str]) -> bytes:
+    return _replace_headers(_replace_headers(text, "Tag", tags), "Root-Is-Purelib", ["false"])
+
+
+def _base(text: str) -> Requirement | None:
+    try:
+        requirement = Requirement(" ".join(text.split()))
+    except InvalidRequirement:
+        return None
+    return None if re.search(r"\bextra\b", str(requirement.marker)) else requirement
+
+
+def _replace_headers(
+    text: bytes, key: str, values: Sequence[str], where: Callable[[str], bool] = lambda value: True
+) -> bytes:
+    """The new headers stand where the first replaced one stood, or else last."""
+    end = _HEADER_END.search(text)
+    head, body = (text[: end.start()], text[end.start() :]) if end else (text, b"")
+    newline = "\r\n" if b"\r\n" in head else "\n"
+    new = "".join(f"{key}: {value}{newline}" for value in values).encode()
+
+    def headers() -> Iterator[bytes]:
+        unplaced = new
+        for header in _HEADER.findall(head if head.endswith(b"\n") else head + newline.encode()):
+            name, _, value = header.decode("utf-8", "replace").partition(":")
+            if name.lower() == key.lower() and where(value.strip()):
+                header, unplaced = unplaced, b""
+            yield header
+        yield unplaced
+
+    return b"".join(headers()) + body

@@ -1,0 +1,47 @@
+"""What a repair is asked for, and what it did."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class RepairOptions:
+    """`dlopen` and `global_libraries` hold short names (`amdhip64`) or SONAME globs."""
+
+    dlopen: tuple[str, ...] = ()  # Preloaded though no DT_NEEDED names them. Each must exist.
+    global_libraries: tuple[str, ...] = ()  # Preloaded with RTLD_GLOBAL, where they exist.
+    allow_external: tuple[str, ...] = ()  # SONAME globs that the user's system is to supply.
+    graft_from: tuple[Path, ...] = ()  # Searched before this machine's library folders.
+    local_version: str | None = None
+
+    def allows(self, soname: str) -> bool:
+        return any(fnmatchcase(soname, glob) for glob in self.allow_external)
+
+
+@dataclass(frozen=True)
+class RepairResult:
+    wheel: Path
+    platform_tag: str
+    preloaded: tuple[str, ...]  # SONAMEs, in the order of loading.
+    pins: tuple[str, ...]
+    grafted: Mapping[str, Path]  # Each new member, and the file that it is a copy of.
+    edited: tuple[str, ...]  # The wheel's own binaries that were changed.
+    forwarders: tuple[str, ...]  # Copies of a library that now only lead to it.
+    hooked: tuple[str, ...]  # The Python files that import the shim.
+    warnings: tuple[str, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "wheel": str(self.wheel),
+            "platform_tag": self.platform_tag,
+            "preloaded": list(self.preloaded),
+            "pins": list(self.pins),
+            "grafted": [{"file": name, "source": str(at)} for name, at in self.grafted.items()],
+            "edited": list(self.edited),
+            "forwarders": list(self.forwarders),
+            "hooked": list(self.hooked),
+            "warnings": list(self.warnings),
+        }

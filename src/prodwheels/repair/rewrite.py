@@ -1,0 +1,72 @@
+"""Writing the repaired wheel."""
+
+import posixpath
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from prodwheels import patchelf
+from prodwheels.archive import WheelReader, WheelWriter
+from prodwheels.repair.unpack import Own
+
+_ANNOUNCED_FROM_BYTES = 32 << 20
+
+
+def write_wheel(
+    reader: WheelReader,
+    target: Path,
+    written: Mapping[str, bytes],
+    edits: Mapping[Own, patchelf.Edit],
+    status: Callable[[str], None],
+) -> None:
+    """Copy the wheel, but for the members in `written` and `edits`, which may be new ones."""
+    edited = {own.member: own for own in edits}
+    stale = _bytecode_of(reader, written)
+    names = sorted(
+        {*(member.name for member in reader.members), *written, *edited} - stale,
+        key=lambda name: (name.startswith(f"{reader.dist_info}/"), name),
+    )
+    # patchelf holds a whole file in memory: one at a time, while earlier ones are compressed.
+    editor = ThreadPoolExecutor(1)
+    try:
+        done = {
+            name: editor.submit(patchelf.edit, edited[name].file, edits[edited[name]])
+            for name in names
+            if name in edited
+        }
+        with WheelWriter(target) as writer:
+            for name in names:
+                new_name = _renamed(name, reader.dist_info, writer.dist_info)
+                mode = reader.member(name).mode if name in reader else None
+                if name in written:
+                    writer.add_bytes(new_name, written[name], mode=mode or 0o644)
+                elif name in edited:
+                    done[name].result()
+                    file = edited[name].file
+                    if (size := file.stat().st_size) >= _ANNOUNCED_FROM_BYTES:
+                        status(f"compressing {name} ({size // 10**6} MB)")
+                    writer.add_file(new_name, file, mode=mode or 0o755)
+                    file.unlink()
+                else:
+                    writer.copy(reader, name, new_name)
+    finally:
+        editor.shutdown(cancel_futures=True)
+
+
+def _bytecode_of(reader: WheelReader, sources: Mapping[str, bytes]) -> set[str]:
+    """Python can be told to trust a .pyc without looking at its source."""
+    stale = set()
+    for member in reader.members:
+        folder, cache, name = member.name.rpartition("__pycache__/")
+        if cache and posixpath.join(folder, f"{name.partition('.')[0]}.py") in sources:
+            stale.add(member.name)
+    return stale
+
+
+def _renamed(name: str, old_dist_info: str, new_dist_info: str) -> str:
+    """The .dist-info and .data folders carry the version in their names."""
+    top, slash, rest = name.partition("/")
+    for suffix in (".dist-info", ".data"):
+        if slash and top == old_dist_info.removesuffix(".dist-info") + suffix:
+            return f"{new_dist_info.removesuffix('.dist-info')}{suffix}/{rest}"
+    return name

@@ -1,0 +1,84 @@
+"""Checking every member of the wheel, and unpacking its binaries."""
+
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from pathlib import Path
+
+from prodwheels import manylinux
+from prodwheels.archive import Member, WheelReader
+from prodwheels.binary import ELF_MAGIC, Elf, FormatError, read_elf
+from prodwheels.errors import InputError
+from prodwheels.linkage import Library
+from prodwheels.scan import installed_path
+
+_BATCH_BYTES = 4 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Own(Library):
+    """A binary of the wheel under repair. `path` is where it installs, from site-packages."""
+
+    member: str
+    file: Path  # A copy that may be edited.
+
+
+def unpack_binaries(reader: WheelReader, folder: Path, pool: Executor) -> list[Own]:
+    """The binaries that are for the wheel's own machine. Others are just data."""
+
+    def unpack(batch: list[Member]) -> list[Own]:
+        return [own for member in batch if (own := _unpack(reader, member, folder))]
+
+    reader.refuse_unsafe_members()
+    found = [own for batch in pool.map(unpack, _batches(reader.members)) for own in batch]
+    machine = _machine(reader, found)
+    binaries = sorted((own for own in found if own.elf.machine == machine), key=lambda o: o.path)
+    for own in binaries:
+        if own.elf.problems:
+            message = f"{reader.path}: {own.member} is damaged: {own.elf.problems[0]}"
+            raise InputError(message, "Build the wheel again.")
+    return binaries
+
+
+def read_elf_file(path: Path) -> Elf | None:
+    with path.open("rb") as file:
+        try:
+            return read_elf(file)
+        except FormatError:
+            return None
+
+
+def _batches(members: Sequence[Member]) -> Iterator[list[Member]]:
+    batch, size = [], 0
+    for member in sorted(members, key=lambda member: -member.size):
+        batch.append(member)
+        if (size := size + member.size) >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+def _unpack(reader: WheelReader, member: Member, folder: Path) -> Own | None:
+    chunks = reader.chunks(member, verify=True)
+    if not next(chunks, b"").startswith(ELF_MAGIC):
+        deque(chunks, 0)  # It will be copied unread, so its CRC and hash are checked here.
+        return None
+    file = reader.extract(member, folder, verify=True)
+    elf = read_elf_file(file)
+    if elf and elf.kind in ("shared", "executable") and elf.machine not in ("amdgpu", "cuda"):
+        return Own(installed_path(member.name), elf, member.name, file)
+    file.unlink()
+    return None
+
+
+def _machine(reader: WheelReader, binaries: list[Own]) -> str:
+    platforms = {tag.platform for tag in reader.tags} - {"any"}
+    tagged = {manylinux.parse_tag(platform)[1] for platform in platforms}
+    if "" in tagged or any(platform.startswith("musllinux") for platform in platforms):
+        raise InputError(
+            f"{reader.path.name} is for {', '.join(sorted(platforms))}",
+            "Only wheels for Linux with glibc can be repaired.",
+        )
+    counts = Counter(own.elf.machine for own in binaries)
+    return max(counts, key=lambda name: (name in tagged, counts[name], name), default="")
