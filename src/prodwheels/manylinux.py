@@ -61,12 +61,12 @@ def is_system_version(version: str) -> bool:
 @cache
 def minimum_glibc(need: str, architecture: str = "x86_64") -> Glibc | None:
     """The oldest manylinux that has a system library or symbol version; None if none does."""
+    if match := _GLIBC_VERSION.fullmatch(need):
+        return int(match[1]), int(match[2])
     for policy in _policies():
         versions = policy.versions.get(architecture)
         if versions is not None and (need in versions or need in policy.libraries):
             return policy.glibc
-    if match := _GLIBC_VERSION.fullmatch(need):
-        return int(match[1]), int(match[2])
     return _AFTER_THE_POLICIES.get(need)
 
 
@@ -83,7 +83,8 @@ def platform_tag(needs: Iterable[str], architecture: str = "x86_64") -> str:
     ]
     if None in floors:
         return f"linux_{architecture}"
-    major, minor = max(floor for floor in floors if floor)
+    floor = max(floor for floor in floors if floor)
+    major, minor = next((policy.glibc for policy in _policies() if policy.glibc >= floor), floor)
     return f"manylinux_{major}_{minor}_{architecture}"
 
 

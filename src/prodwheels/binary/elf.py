@@ -12,8 +12,10 @@ from prodwheels.binary import dynamic as dt
 from prodwheels.binary.dynamic import Dynamic
 from prodwheels.binary.layout import (
     ELF_MAGIC,
+    PT_GNU_RELRO,
     PT_GNU_STACK,
     PT_INTERP,
+    PT_LOAD,
     SHT_NOBITS,
     Section,
     Segment,
@@ -25,7 +27,7 @@ from prodwheels.binary.layout import (
 )
 from prodwheels.binary.region import FormatError, Region
 
-_PF_X = 1
+_PF_X, _PF_W = 1, 2
 _DF_SYMBOLIC, _DF_BIND_NOW, _DF_1_NOW, _DF_1_PIE = 2, 8, 1, 0x08000000
 _MAX_PROBLEMS = 10
 # Where a file with no PT_GNU_STACK asks for an executable stack.
@@ -55,6 +57,12 @@ class Elf:
     def loadable(self) -> bool:
         """Whether the host's dynamic loader is meant to load it."""
         return self.dynamic and self.machine not in ("amdgpu", "cuda")
+
+    def is_writable(self, address: int) -> bool:
+        """Whether the program can change what is there, once the loader has relocated it."""
+        around = [s for s in self.segments if 0 <= address - s.address < s.memory_size]
+        writable = any(s.type == PT_LOAD and s.flags & _PF_W for s in around)
+        return writable and all(s.type != PT_GNU_RELRO for s in around)
 
     def section(self, name: str) -> Section | None:
         """The section of that name, if it has bytes in the file."""

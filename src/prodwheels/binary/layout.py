@@ -9,7 +9,8 @@ from typing import NamedTuple
 from prodwheels.binary.region import FormatError, Region
 
 ELF_MAGIC = b"\x7fELF"
-PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_PHDR, PT_GNU_STACK = 1, 2, 3, 6, 0x6474E551
+PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_PHDR = 1, 2, 3, 6
+PT_GNU_STACK, PT_GNU_RELRO = 0x6474E551, 0x6474E552
 SHT_NOBITS, SHT_DYNSYM = 8, 11
 
 _SMALLEST_PAGE = 4096

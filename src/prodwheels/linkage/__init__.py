@@ -9,9 +9,9 @@ What would have to be preloaded, and in which order:
     closure(roots, by_name(provider_libraries)).libraries
 """
 
-from prodwheels.linkage.closure import Closure, by_name, closure
 from prodwheels.linkage.files import DiskFiles, Files, Library, WheelFiles
 from prodwheels.linkage.loader import Link, Load, Loader, dependencies_first, is_relocatable
+from prodwheels.linkage.providers import Closure, by_name, closure
 
 __all__ = [
     "Closure",

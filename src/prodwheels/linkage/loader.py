@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from prodwheels.linkage.files import Files, Library
 
@@ -80,11 +80,20 @@ class Loader:
         other._names = dict(self._names)
         return other
 
+    def rehearse(self, path: str) -> Load:
+        """What `load` would do, leaving no trace. It costs less than a fork."""
+        tables: tuple[dict[Any, Any], ...] = (self._mapped, self._links, self._names)
+        sizes = [len(table) for table in tables]
+        load = self.load(path)
+        for table, size in zip(tables, sizes, strict=True):
+            while len(table) > size:
+                table.popitem()
+        return load
+
     def load(self, path: str) -> Load:
         """Open a library by its path. Raises LookupError if there is none.
 
         Where the real loader gives up, this one goes on, so that every missing name is reported.
-        To leave no trace of a load that may fail, try it on a fork.
         """
         root = self._files.find(path)
         if not root:

@@ -10,6 +10,7 @@ from prodwheels.targets import Backend
 
 _MAX_CODE_OBJECTS = 1 << 20
 _MAX_TARGETS = 1024
+_LARGEST_EMPTY = 8 << 10
 _MAX_SEARCHED = 64 << 30
 
 
@@ -34,8 +35,8 @@ def containers(file: IO[bytes], elf: Elf) -> list[Container]:
 def count_code(container: Container, code: GpuCode) -> None:
     """Add to `code`, which keeps what was counted before any error."""
     total = 0
-    for fat_binary in _fat_binaries(container):
-        code.add(fat_binary)
+    for fat_binary, has_kernels in _fat_binaries(container):
+        code.add(fat_binary, has_kernels)
         total += 1 + len(fat_binary)
         if total > _MAX_CODE_OBJECTS or len(code.counts) > _MAX_TARGETS:
             raise UnsupportedFormat("it holds too many code objects or targets to list")
@@ -58,16 +59,24 @@ def code_chunks(found: list[Container]) -> Iterator[bytes]:
                 yield chunk
 
 
-def _fat_binaries(container: Container) -> Iterator[list[tuple[str, int]]]:
+def _fat_binaries(container: Container) -> Iterator[tuple[list[tuple[str, int]], bool]]:
     if container.backend == "rocm":
         for bundle in binary.read_bundles(container.region):
             code = [entry for entry in bundle.entries if entry.target and entry.size]
             _refuse_garbled([entry.target for entry in code if bundle.is_garbled(entry)])
-            yield [(entry.target, entry.size) for entry in code]
+            yield [(entry.target, entry.size) for entry in code], True
     else:
         for entries in binary.read_fatbins(container.region):
             _refuse_garbled([entry.target for entry in entries if entry.is_garbled()])
-            yield [(entry.target, entry.size) for entry in entries]
+            yield [(entry.target, entry.size) for entry in entries], _has_kernels(entries)
+
+
+def _has_kernels(entries: tuple[binary.FatbinEntry, ...]) -> bool:
+    """nvcc's link step adds a fat binary with no code, for a default target of its own."""
+    if any(entry.size > _LARGEST_EMPTY for entry in entries):
+        return True
+    codes = (b"".join(entry.chunks()) for entry in entries)
+    return any(b".text." in code or b".entry" in code for code in codes)
 
 
 def _refuse_garbled(targets: list[str]) -> None:

@@ -1,6 +1,7 @@
 """What a scan finds."""
 
 import posixpath
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,8 +12,10 @@ from packaging.version import Version
 
 from prodwheels.archive import Member, Problem
 from prodwheels.binary import Elf, KpackReference, Symbols
+from prodwheels.manylinux import parse_tag
 from prodwheels.targets import Backend
 
+_LOCAL_BACKENDS = {"rocm": r"rocm", "cuda": r"\bcu(da)?\d", "cpu": r"\bcpu\b"}
 _RUNTIMES: dict[Backend, tuple[str, ...]] = {
     "rocm": ("libamdhip64", "libhsa-runtime64"),
     "cuda": ("libcudart", "libcuda.so"),
@@ -25,15 +28,24 @@ class GpuCode:
 
     counts: dict[str, int] = field(default_factory=dict)
     sizes: dict[str, int] = field(default_factory=dict)  # Once expanded.
-    # How many fat binaries, which is to say source files, have each list of targets.
+    # How many fat binaries, which is to say source files with kernels, have each list of targets.
     fat_binaries: dict[frozenset[str], int] = field(default_factory=dict)
 
-    def add(self, fat_binary: list[tuple[str, int]]) -> None:
+    def add(self, fat_binary: list[tuple[str, int]], has_kernels: bool = True) -> None:
         for target, size in fat_binary:
             self.counts[target] = self.counts.get(target, 0) + 1
             self.sizes[target] = self.sizes.get(target, 0) + size
-        targets = frozenset(target for target, _ in fat_binary)
-        self.fat_binaries[targets] = self.fat_binaries.get(targets, 0) + 1
+        if has_kernels:
+            targets = frozenset(target for target, _ in fat_binary)
+            self.fat_binaries[targets] = self.fat_binaries.get(targets, 0) + 1
+
+
+class Variant(NamedTuple):
+    """What a wheel is tied to. An empty set means that any will do."""
+
+    backends: frozenset[str]  # By its local version, or else by its binaries.
+    pythons: frozenset[str]
+    architectures: frozenset[str]
 
 
 class Unread(NamedTuple):
@@ -81,7 +93,6 @@ class Binary:
             "symbol_versions": {lib: list(v) for lib, v in self.elf.version_needs.items()},
             "code_objects": dict(self.code.counts),
             "code_sizes": dict(self.code.sizes),
-            "fat_binaries": sum(self.code.fat_binaries.values()),
             "kpack_search_paths": list(self.kpack.search_paths if self.kpack else ()),
         }
 
@@ -108,6 +119,8 @@ class Contents:
     @property
     def backends(self) -> set[Backend]:
         found = {backend for binary in self.binaries for backend in binary.backends}
+        for target in (target for data in self.kernel_data for target in data.code.counts):
+            found.add("rocm" if target.startswith(("gfx", "amd")) else "cuda")
         return found or {"cpu"}
 
     @property
@@ -124,6 +137,10 @@ class Contents:
             "kernel_data": [data.to_json() for data in self.kernel_data],
             "problems": [{"file": path, "message": message} for path, message in self.faults()],
         }
+
+    @property
+    def is_damaged(self) -> bool:
+        return any(b.elf.problems for b in self.binaries) or any(u.damaged for u in self.unread)
 
     def faults(self) -> list[tuple[str, str]]:
         """Each file that is damaged or was not read whole, and why."""
@@ -143,6 +160,21 @@ class WheelReport(Contents):
     members: tuple[Member, ...]
     sources: Mapping[str, bytes]  # The few text files that may tell what gets preloaded.
     problems: tuple[Problem, ...]  # Of the archive.
+    unreadable: tuple[Problem, ...]  # Those of them that kept a member from being scanned.
+
+    @property
+    def variant(self) -> Variant:
+        local = self.version.local or ""
+        named = {name for name, pattern in _LOCAL_BACKENDS.items() if re.search(pattern, local)}
+        return Variant(
+            frozenset(named or self.backends - {"cpu"}),
+            frozenset(tag.abi for tag in self.tags if tag.abi not in ("none", "abi3")),
+            frozenset(filter(None, (parse_tag(tag.platform)[1] for tag in self.tags))),
+        )
+
+    @property
+    def is_damaged(self) -> bool:
+        return bool(self.problems) or super().is_damaged
 
     def faults(self) -> list[tuple[str, str]]:
         return [(problem.member, problem.message) for problem in self.problems] + super().faults()

@@ -22,8 +22,8 @@ _IN_MEMORY = 4 << 20
 _BATCH_BYTES = 8 << 20
 _ZEROS = bytes(1 << 20)
 _MAX_SOURCE, _MAX_SOURCES = 1 << 20, 32 << 20
-_LOADING_WORDS = (b"preload", b"CDLL", b"LoadLibrary", b"load_library", b"_rocm_init")
-_REGISTRIES = ("/_dist_info.py", "/dist_info.json")
+_LOADING_WORDS = (b"preload", b"CDLL", b"LoadLibrary", b"load_library", b"_rocm_init", b"rocm_sdk")
+_REGISTRIES = ("/_dist_info.py", "rocm_sdk/_registry.py")
 
 
 def scan_wheel(path: Path, *, evidence: Rules | None = None, deep: bool = True) -> WheelReport:
@@ -83,7 +83,7 @@ class _Scan:
             problems = wheel.problems() if self.deep else []
             list(work)
         parts = [self.found[name] for name in sorted(self.found)]
-        problems += [self.damage[name] for name in sorted(self.damage)]
+        unreadable = tuple(self.damage[name] for name in sorted(self.damage))
         return WheelReport(
             binaries=tuple(binary for part in parts for binary in part.binaries),
             kernel_data=(*_folders(wheel.members), *(d for p in parts for d in p.kernel_data)),
@@ -97,7 +97,8 @@ class _Scan:
             extras=extras,
             members=wheel.members,
             sources=dict(sorted(self.sources.items())),
-            problems=tuple(dict.fromkeys(problems)),
+            problems=tuple(dict.fromkeys((*problems, *unreadable))),
+            unreadable=unreadable,
         )
 
     def _batch(self, wheel: WheelReader, batch: list[Member], digests: dict[str, str]) -> None:
@@ -116,10 +117,9 @@ class _Scan:
                 self.found[name] = scan_file(
                     file, name, evidence=self.evidence, deep=self.deep, digest=digest
                 )
-        elif member.size <= _MAX_SOURCE and (name.endswith(_REGISTRIES) or _is_shallow(name)):
+        elif member.size <= _MAX_SOURCE and name.endswith(".py"):
             text = b"".join((first, *chunks))
-            wanted = name.endswith(_REGISTRIES) or any(word in text for word in _LOADING_WORDS)
-            if wanted and self.source_bytes < _MAX_SOURCES:
+            if _tells_of_loading(member, text) and self.source_bytes < _MAX_SOURCES:
                 self.sources[name] = text
                 self.source_bytes += len(text)
         else:
@@ -127,10 +127,10 @@ class _Scan:
                 pass
 
 
-def _is_shallow(name: str) -> bool:
-    """Python code near enough to a package's top to run on its import."""
-    depth = name.count("/") - 2 * name.partition("/")[0].endswith(".data")
-    return name.endswith(".py") and (depth <= 2 or name.rpartition("/")[2].startswith("_"))
+def _tells_of_loading(member: Member, text: bytes) -> bool:
+    name = member.installed_name
+    is_top = name.partition("/")[2] == "__init__.py"
+    return is_top or name.endswith(_REGISTRIES) or any(word in text for word in _LOADING_WORDS)
 
 
 def _batches(wheel: WheelReader) -> Iterator[list[Member]]:

@@ -1,0 +1,7 @@
+"""Proving a set of wheels, with no GPU and without running anything in it."""
+
+from prodwheels.check.coverage import coverage_of
+from prodwheels.check.model import CODES, CheckReport, Cover, Coverage, Finding
+from prodwheels.check.run import check_wheels
+
+__all__ = ["CODES", "CheckReport", "Cover", "Coverage", "Finding", "check_wheels", "coverage_of"]

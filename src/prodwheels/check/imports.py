@@ -1,0 +1,166 @@
+"""Playing through the import of each wheel, and then the opening of every file left over."""
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from prodwheels.check.install import Install
+from prodwheels.check.model import Code, Finding
+from prodwheels.check.registry import Registry
+from prodwheels.check.sources import Preloads, read_preloads
+from prodwheels.linkage import Library, Load, Loader
+from prodwheels.scan import WheelReport
+
+# "import": opened when the wheel is imported. "library": may be opened at any time after that.
+# "spare": part of a supplier's wheel that nothing in the install links. "program": is started.
+Role = Literal["import", "library", "spare", "program"]
+
+
+@dataclass
+class Process:
+    """An interpreter that has imported one wheel."""
+
+    wheel: WheelReport
+    loader: Loader
+    global_scope: dict[Library, None] = field(default_factory=dict)
+    global_externals: set[str] = field(default_factory=set)
+    uses_global: bool = False  # Its Python code may make more global than can be told.
+    imported: frozenset[Library] = frozenset()
+
+
+@dataclass(frozen=True)
+class Use:
+    process: Process
+    role: Role
+    load: Load
+
+    @property
+    def matters(self) -> bool:
+        """Whether its failure breaks the package, and not just a tool or an unused plug-in."""
+        return self.role in ("import", "library")
+
+
+class Rehearsal:
+    """`uses` holds every load that was tried, and `findings` the preloads that cannot work."""
+
+    def __init__(self, install: Install) -> None:
+        self.install = install
+        self.preloads = {wheel: read_preloads(wheel) for wheel in install.wheels}
+        self.findings: list[Finding] = []
+        self.uses: list[Use] = []
+        self._registry = Registry(install)
+        self._importable = {
+            path.partition("/")[0].partition(".")[0]: wheel
+            for wheel in install.wheels
+            for path in install.paths[wheel]
+            if path.endswith((".py", ".so"))
+        }
+        self._opens = {wheel: list(self._preloaded(wheel)) for wheel in install.wheels}
+        self.processes = [self._import(w) for w in install.wheels if self._has_work(w)]
+        self._reached = {library for use in self.uses for library in use.load.scope}
+        self._needed = {name for library in install.wheel_of for name in library.elf.needed}
+        for process in sorted(self.processes, key=lambda p: p.wheel in install.suppliers):
+            self._open_the_rest(process)
+
+    def _has_work(self, wheel: WheelReport) -> bool:
+        return bool(self.install.libraries[wheel] or self._opens[wheel])
+
+    def _import(self, wheel: WheelReport) -> Process:
+        process = Process(wheel, self.install.loader())
+        named = (self._importable.get(name) for name in self.preloads[wheel].imports)
+        first = [found for other in named if other for found in self.install.pulled_in(other, ())]
+        for other in dict.fromkeys(reversed((*self.install.pulled_in(wheel, ()), *first))):
+            if other is not wheel:
+                self._load_package(other, process)
+        self.uses += (Use(process, "import", load) for load in self._load_package(wheel, process))
+        process.imported = frozenset(process.loader.loaded)
+        return process
+
+    def _load_package(self, wheel: WheelReport, process: Process) -> list[Load]:
+        loader, preloads, loads = process.loader, self.preloads[wheel], []
+        process.uses_global |= preloads.uses_global
+
+        def load(library: Library, is_global: bool) -> None:
+            loads.append(loader.load(library.path))
+            if is_global:
+                process.global_scope.update(dict.fromkeys(loads[-1].scope))
+                links = loads[-1].links
+                process.global_externals.update(link.name for link in links if not link.found)
+
+        for library, is_global, reuses in self._opens[wheel]:
+            load((reuses and loader.named(library.name)) or library, is_global)
+        # The order of what follows is not known, so each is given its best chance.
+        mentioned = dict(self._mentioned(wheel, preloads))
+        extensions = [
+            lib for lib in self.install.libraries[wheel] if lib in self.install.extensions
+        ]
+        waiting = list(dict.fromkeys((*mentioned, *extensions)))
+        while waiting:
+            stuck = []
+            for library in waiting:
+                if loader.rehearse(library.path).missing:
+                    stuck.append(library)
+                elif library in extensions or not loader.named(library.name):
+                    load(library, mentioned.get(library, False))
+            if len(stuck) == len(waiting):
+                break
+            waiting = stuck
+        for library in waiting:
+            if library in self.install.extensions:
+                load(library, False)
+        return loads
+
+    def _mentioned(self, wheel: WheelReport, preloads: Preloads) -> Iterator[tuple[Library, bool]]:
+        """A pattern counts for the wheel's own files only: elsewhere it matches too much."""
+        for name, is_global in preloads.mentioned.items():
+            own = self.install.libraries[wheel]
+            found = [lib for lib in own if fnmatchcase(posixpath.basename(lib.path), name)]
+            for library in found or self.install.providers.get(name, [])[:1]:
+                yield library, is_global
+
+    def _preloaded(self, wheel: WheelReport) -> Iterator[tuple[Library, bool, bool]]:
+        """Each library, whether it is global, and whether a loaded copy is used instead."""
+        libraries = self.install.files.libraries
+
+        def report(code: Code, file: str, message: str, fix: str) -> None:
+            self.findings.append(Finding(code, "error", wheel.path.name, file, message, fix))
+
+        for row in self.preloads[wheel].rows:
+            matching = (lib for path, lib in libraries.items() if fnmatchcase(path, row.path))
+            if library := libraries.get(row.path) or next(matching, None):
+                yield library, row.is_global, True
+            elif not self.install.is_external(row.soname):
+                message = (
+                    f"it preloads {row.soname} from {row.path}, which no wheel in the set ships"
+                )
+                fix = f"Add the {row.distribution} wheel that it was repaired with to the set."
+                report("missing-library", row.source, message, fix)
+        for source, name, is_global in self.preloads[wheel].short_names:
+            if not self._registry.knows(name):
+                message = f"it preloads '{name}', a name that rocm_sdk's registry does not have"
+                fix = "Make the SDK wheels with `prodwheels sdk`, which registers every library."
+                report("unreachable-library", source, message, fix)
+            elif (found := self._registry.libraries(name)) is None:
+                message = f"it preloads '{name}', which no wheel in the set ships"
+                fix = "Add the SDK wheel that has it to the set, or drop the name from the list."
+                report("missing-library", source, message, fix)
+            else:
+                yield from ((library, is_global, False) for library in found)
+
+    def _open_the_rest(self, process: Process) -> None:
+        own = self.install.libraries[process.wheel]
+        is_spare = process.wheel in self.install.suppliers and self._is_in_use(own)
+        # Those that nothing needs come first, and bring in the others as they really would.
+        for library in sorted(own, key=lambda one: posixpath.basename(one.path) in self._needed):
+            if library.elf.kind == "executable":
+                alone = Process(process.wheel, self.install.loader())
+                self.uses.append(Use(alone, "program", alone.loader.load(library.path)))
+            elif library not in self._reached:
+                load = process.loader.rehearse(library.path)
+                self.uses.append(Use(process, "spare" if is_spare else "library", load))
+                self._reached.update(load.scope)
+
+    def _is_in_use(self, libraries: list[Library]) -> bool:
+        return not self._reached.isdisjoint(libraries)

@@ -1,0 +1,104 @@
+"""Wheels that are installed together, as one site-packages."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+
+from prodwheels import manylinux
+from prodwheels.binary import FormatError
+from prodwheels.check.model import Code, Finding, Severity
+from prodwheels.check.needs import Need, extras_of
+from prodwheels.linkage import Library, Loader, WheelFiles, by_name
+from prodwheels.scan import Binary, WheelReport, installed_path
+
+_MODULE = re.compile(r"(\w+)(\.cpython-[\w-]+|\.pypy[\w-]+|\.abi3)?\.so")
+
+
+class Install:
+    def __init__(
+        self,
+        wheels: Sequence[WheelReport],
+        needs: Mapping[WheelReport, Sequence[Need]],
+        allow_external: Sequence[str] = (),
+    ) -> None:
+        self.wheels, self.needs, self._allowed = wheels, needs, allow_external
+        self.named = {wheel.name: wheel for wheel in wheels}
+        self.paths = {w: [installed_path(member.name) for member in w.members] for w in wheels}
+        placed = {
+            installed_path(binary.path): (wheel, binary)
+            for wheel in wheels
+            for binary in wheel.binaries
+            if binary.elf.loadable
+        }
+        self.files = WheelFiles(
+            {path: binary.elf for path, (_, binary) in placed.items()},
+            (path for paths in self.paths.values() for path in paths),
+        )
+        self.wheel_of = {self.files.libraries[path]: pair[0] for path, pair in placed.items()}
+        self.binary_of = {self.files.libraries[path]: pair[1] for path, pair in placed.items()}
+        self.libraries: dict[WheelReport, list[Library]] = {wheel: [] for wheel in wheels}
+        for library, wheel in self.wheel_of.items():
+            self.libraries[wheel].append(library)
+        self.providers = by_name(self.wheel_of)
+        self.extensions = {lib for lib, binary in self.binary_of.items() if _is_extension(binary)}
+        required = {need.name for w in wheels for need in needs[w] if need.name != w.name}
+        # Wheels that are there for other wheels' sake, and offer only libraries.
+        self.suppliers = {
+            wheel
+            for wheel in wheels
+            if wheel.name in required and self.extensions.isdisjoint(self.libraries[wheel])
+        }
+
+    def loader(self) -> Loader:
+        return Loader(self.files, external=self.is_external)
+
+    def is_external(self, name: str) -> bool:
+        return (
+            manylinux.is_system_library(name)
+            or name in manylinux.DRIVER_LIBRARIES
+            or any(fnmatchcase(name, allowed) for allowed in self._allowed)
+        )
+
+    def pulled_in(
+        self, wheel: WheelReport, extras: Iterable[str] | None = None
+    ) -> list[WheelReport]:
+        """What pip installs for `wheel[extras]`, the wheel first. None stands for every extra."""
+        return list(dict.fromkeys(found for found, _ in self.requested(wheel, extras)))
+
+    def requested(
+        self, wheel: WheelReport, extras: Iterable[str] | None = None
+    ) -> list[tuple[WheelReport, str]]:
+        """The same, with each extra of each wheel that is asked for on the way."""
+        first = ("", *sorted(extras_of(wheel) if extras is None else extras))
+        queue = [(wheel, extra) for extra in first]
+        seen = set(queue)
+        for current, extra in queue:
+            for need in self.needs[current]:
+                if extra in need.under and (other := self.named.get(need.name)):
+                    steps = [(other, name) for name in ("", *sorted(need.wanted_extras))]
+                    queue += [step for step in steps if step not in seen]
+                    seen.update(steps)
+        return queue
+
+    def finding(
+        self, code: Code, severity: Severity, library: Library, message: str, fix: str
+    ) -> Finding:
+        wheel, file = self.wheel_of[library].path.name, self.binary_of[library].path
+        return Finding(code, severity, wheel, file, message, fix)
+
+
+def _is_extension(binary: Binary) -> bool:
+    match = _MODULE.fullmatch(posixpath.basename(binary.path))
+    if not match or binary.elf.kind != "shared":
+        return False
+    if match[2] or match[1].startswith("_"):
+        return True
+    entry_points = (f"PyInit_{match[1]}", f"PyModExport_{match[1]}")
+    symbols = binary.symbols
+    if not symbols or not any(name.encode() in symbols.names for name in entry_points):
+        return False
+    try:
+        return any(symbols.exported(entry_points))
+    except FormatError:
+        return False

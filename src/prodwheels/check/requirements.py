@@ -1,0 +1,100 @@
+"""Whether pip, given this set, installs what each wheel and each extra promises."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from packaging.version import InvalidVersion, Version
+
+from prodwheels.check.coverage import runs
+from prodwheels.check.install import Install
+from prodwheels.check.model import Finding, Severity, error_if, listing
+from prodwheels.check.needs import Need, extras_of
+from prodwheels.scan import WheelReport
+from prodwheels.targets import Gfx, Target
+
+
+def check_requirements(
+    install: Install, whole_set: Mapping[str, Sequence[WheelReport]]
+) -> Iterator[Finding]:
+    # An extra of a third party's wheel that nobody asks for may be at odds with the set.
+    asked = {step for wheel in install.wheels for step in _asked_through(install, wheel)}
+    for wheel in install.wheels:
+        for need in install.needs[wheel]:
+            is_ours = _is_sibling(wheel, need)
+            severity = error_if(is_ours or any((wheel, extra) in asked for extra in need.under))
+            who = "it" if "" in need.under else f"its extra '{min(need.under)}'"
+            candidates = whole_set.get(need.name, ())
+            accepted = [other for other in candidates if need.accepts(other)]
+            if candidates and not accepted:
+                have = listing(other.version for other in candidates)
+                message = f"{who} requires {need}, but the set has {need.name} {have}"
+                yield _finding(severity, wheel, message, "Build the two together, or mend the pin.")
+            elif is_ours and not candidates:
+                message = f"{who} requires {need}, which is not in the set"
+                fix = "Add that wheel: a release that lacks a part cannot be installed."
+                yield _finding(severity, wheel, message, fix)
+            elif accepted and (unknown := need.wanted_extras - extras_of(accepted[0])):
+                message = f"{who} requires {need}, but {need.name} has no extra '{min(unknown)}'"
+                fix = "Mend the name, or add the extra: pip only warns, and installs without it."
+                yield _finding(severity, wheel, message, fix)
+
+
+def check_device_wheels(install: Install, targets: Sequence[Target]) -> Iterator[Finding]:
+    """Kernels that are in the set do no good unless pip installs them."""
+    devices = [w for w in install.wheels if w.kernel_data and not install.libraries[w]]
+    if not devices:
+        return
+    folders = {w: {path.partition("/")[0] for path in install.paths[w]} for w in install.wheels}
+
+    def left_out(wheel: WheelReport, extra: str | None, gpus: Sequence[Target]) -> list[str]:
+        pulled = install.pulled_in(wheel, extra and [extra])
+        hosts = {
+            folder for other in pulled if install.libraries[other] for folder in folders[other]
+        }
+        return [
+            device.name
+            for device in devices
+            if device not in pulled and folders[device] & hosts and _serves(device, gpus)
+        ]
+
+    fix = "Require it, directly or through an extra."
+    for wheel in install.wheels:
+        for extra in sorted(
+            e for e in extras_of(wheel) if e.startswith(("device-gfx", "device-all"))
+        ):
+            gpus = [] if extra == "device-all" else [Gfx(extra.removeprefix("device-"))]
+            if names := left_out(wheel, extra, gpus):
+                message = f"its extra '{extra}' leaves out the kernels in {listing(names)}"
+                yield _finding("error", wheel, message, fix)
+        is_package = not install.extensions.isdisjoint(install.libraries[wheel])
+        if targets and is_package and (names := left_out(wheel, None, targets)):
+            message = f"neither it nor its extras install the kernels in {listing(names)}"
+            yield _finding("error", wheel, message, fix)
+
+
+def _asked_through(install: Install, wheel: WheelReport) -> list[tuple[WheelReport, str]]:
+    return install.requested(wheel, () if wheel in install.suppliers else None)
+
+
+def _is_sibling(wheel: WheelReport, need: Need) -> bool:
+    """A pin on the wheel's own version, or on a local one, names a part of the same release."""
+    for specifier in need.requirement.specifier:
+        try:
+            pinned = Version(specifier.version)
+        except InvalidVersion:
+            continue
+        same_family = need.name.partition("-")[0] == wheel.name.partition("-")[0]
+        same_version = pinned.public == wheel.version.public
+        if specifier.operator in ("==", "===") and (
+            pinned.local or (same_version and (same_family or wheel.name in need.name))
+        ):
+            return True
+    return False
+
+
+def _serves(device: WheelReport, gpus: Iterable[Target]) -> bool:
+    codes = [code for data in device.kernel_data for code in data.code.counts]
+    return not gpus or any(runs(gpu, code) for gpu in gpus for code in codes)
+
+
+def _finding(severity: Severity, wheel: WheelReport, message: str, fix: str) -> Finding:
+    return Finding("unresolved-requirement", severity, wheel.path.name, "", message, fix)

@@ -1,0 +1,134 @@
+"""Scanning a set, and putting every check to each of its installs."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from prodwheels.archive import DamagedArchive
+from prodwheels.check import promises
+from prodwheels.check.duplicates import check_duplicates, check_paths
+from prodwheels.check.imports import Rehearsal
+from prodwheels.check.install import Install
+from prodwheels.check.libraries import check_libraries
+from prodwheels.check.model import CODES, CheckReport, Coverage, Finding
+from prodwheels.check.needs import Need, read_needs
+from prodwheels.check.requirements import check_device_wheels, check_requirements
+from prodwheels.check.symbols import check_symbols
+from prodwheels.check.tags import check_tags
+from prodwheels.check.targets import TargetCheck
+from prodwheels.check.variants import group_installs
+from prodwheels.check.wheel import REPACK, check_wheel
+from prodwheels.errors import InputError, suggest
+from prodwheels.recipe import feature_evidence
+from prodwheels.scan import Rules, WheelReport, scan_wheels
+from prodwheels.targets import Target
+
+
+def check_wheels(
+    wheels: Sequence[Path],
+    *,
+    targets: Sequence[Target] = (),
+    require: Sequence[str] = (),
+    allow_external: Sequence[str] = (),
+    evidence: Rules | None = None,
+    budgets: Mapping[str, int] | None = None,
+    waive: Sequence[str] = (),
+) -> CheckReport:
+    """Prove a set of wheels without running anything in it.
+
+    `evidence` defaults to that of the bundled recipes. `budgets` maps a glob to bytes. Each of
+    `waive` is CODE or CODE:GLOB, and turns the errors that it matches into warnings.
+    """
+    if require and evidence is None:
+        evidence = feature_evidence()
+    _refuse_unknown("feature", require, evidence or ())
+    _refuse_unknown("finding code", [waiver.partition(":")[0] for waiver in waive], CODES)
+    rules = {feature: evidence[feature] for feature in require} if evidence else {}
+    scanned = scan_wheels(wheels, evidence=rules)
+    report = check_reports(
+        [found for found in scanned if isinstance(found, WheelReport)],
+        targets=targets,
+        rules=rules,
+        allow_external=allow_external,
+        budgets=budgets or {},
+    )
+    unreadable = [
+        Finding(
+            "damaged-archive", "error", e.path.name, e.problem.member, e.problem.message, REPACK
+        )
+        for e in scanned
+        if isinstance(e, DamagedArchive)
+    ]
+    findings = (_waived(finding, waive) for finding in (*unreadable, *report.findings))
+    return CheckReport(tuple(path.name for path in wheels), _in_order(findings), report.coverage)
+
+
+def check_reports(
+    wheels: Sequence[WheelReport],
+    *,
+    targets: Sequence[Target],
+    rules: Rules,
+    allow_external: Sequence[str],
+    budgets: Mapping[str, int],
+) -> CheckReport:
+    findings = [finding for wheel in wheels for finding in check_wheel(wheel)]
+    needs: dict[WheelReport, list[Need]] = {}
+    by_name: dict[str, list[WheelReport]] = {}
+    for wheel in wheels:
+        by_name.setdefault(wheel.name, []).append(wheel)
+        needs[wheel], invalid = read_needs(wheel)
+        findings += (_invalid_requirement(wheel, line) for line in invalid)
+    installs = [Install(group, needs, allow_external) for group in group_installs(wheels, needs)]
+    coverage: dict[tuple[str, str], Coverage] = {}
+    served: set[str] = set()
+    for install in installs:
+        gpu = TargetCheck(install, targets)
+        findings += (*_check_install(install, gpu), *check_requirements(install, by_name))
+        coverage |= {(row.wheel, row.file): row for row in gpu.table()}
+        served.update(holder.backend for holder in gpu.holders)
+    findings += promises.check_vendors(wheels, served, targets)
+    findings += promises.check_features(installs, list(rules), rules)
+    findings += promises.check_budgets(wheels, budgets)
+    names = tuple(wheel.path.name for wheel in wheels)
+    return CheckReport(names, _in_order(findings), tuple(coverage.values()))
+
+
+def _check_install(install: Install, gpu: TargetCheck) -> Iterator[Finding]:
+    rehearsal = Rehearsal(install)
+    yield from check_libraries(rehearsal)
+    yield from check_symbols(rehearsal)
+    yield from check_duplicates(rehearsal)
+    yield from check_paths(install)
+    yield from check_tags(install)
+    yield from gpu.findings()
+    yield from check_device_wheels(install, gpu.targets)
+
+
+def _invalid_requirement(wheel: WheelReport, line: str) -> Finding:
+    message, fix = f"pip cannot read its requirement {line!r}", "Mend it in the wheel's METADATA."
+    return Finding("unresolved-requirement", "error", wheel.path.name, "", message, fix)
+
+
+def _refuse_unknown(kind: str, names: Iterable[str], known: Iterable[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise InputError(f"unknown {kind} '{name}'", suggest(name, known))
+
+
+def _waived(finding: Finding, waivers: Sequence[str]) -> Finding:
+    names = (finding.wheel, finding.file, finding.file.rpartition("/")[2])
+    for code, _, glob in (waiver.partition(":") for waiver in waivers):
+        matches = code == finding.code and any(fnmatchcase(name, glob or "*") for name in names)
+        if matches and finding.severity == "error":
+            return replace(finding, severity="warning", message=f"{finding.message} (waived)")
+    return finding
+
+
+def _in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Errors first, and each finding once, though several installs may share it."""
+    ordered = sorted(findings, key=lambda f: (f.severity, CODES.index(f.code), f.wheel, f.file))
+    distinct: dict[Finding, Finding] = {}
+    for finding in ordered:
+        distinct.setdefault(replace(finding, severity="error"), finding)
+    return tuple(distinct.values())

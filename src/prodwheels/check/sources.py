@@ -1,0 +1,170 @@
+"""What a wheel's Python code loads on import, read from its syntax and never run."""
+
+import ast
+import posixpath
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from prodwheels.scan import WheelReport, installed_path
+
+_SHIM = re.compile(r"(_\w+_preload)/__init__\.py")
+_SHIM_FORMAT = 1
+_SDK_CALLS = ("initialize_process", "preload_libraries")
+_LIBRARY_NAME = re.compile(r"[\w+.*?\[\]-]+\.so[\d.*?\[\]-]*")
+_OPENERS = (b"CDLL", b"LoadLibrary", b"load_library")
+_MAX_TEXT = 512
+
+
+class ShimRow(NamedTuple):
+    source: str
+    soname: str
+    distribution: str
+    path: str  # From site-packages; its first folder may end in a `*`.
+    is_global: bool
+
+
+class ShortName(NamedTuple):
+    source: str
+    name: str
+    is_global: bool
+
+
+@dataclass
+class Preloads:
+    imports: list[str] = field(default_factory=list)  # Top-level packages.
+    rows: list[ShimRow] = field(default_factory=list)  # From the shim that `repair` writes.
+    short_names: list[ShortName] = field(default_factory=list)  # Given to rocm_sdk.
+    # Libraries that code which uses ctypes names, and whether it speaks of RTLD_GLOBAL.
+    mentioned: dict[str, bool] = field(default_factory=dict)
+    uses_global: bool = False
+    idle: list[str] = field(default_factory=list)  # Preload hooks that nothing imports.
+    unread: list[str] = field(default_factory=list)
+
+
+def read_preloads(wheel: WheelReport) -> Preloads:
+    found = Preloads()
+    texts = {installed_path(name): text for name, text in wheel.sources.items()}
+    # Any module may import a shim, but a hook or a helper runs only if something imports it.
+    queue = [path for path, text in texts.items() if _runs_unasked(path, text)]
+    waiting: dict[str, list[str]] = {}
+    for path in texts.keys() - queue:
+        waiting.setdefault(_module_name(path), []).append(path)
+    for path in queue:
+        tree = parse(texts[path])
+        if tree is None:
+            found.unread += [path] if _is_hook(path) else []
+            continue
+        nodes = list(ast.walk(tree))
+        for module in _imported(nodes):
+            found.imports.append(module.partition(".")[0])
+            queue += sorted(p for part in module.split(".") for p in waiting.pop(part, ()))
+        if _SHIM.fullmatch(path):
+            _read_shim(path, tree, found)
+        elif not path.startswith("rocm_sdk") and "_preload/" not in path:
+            _read_calls(path, nodes, texts[path], found)
+    found.idle = sorted(path for paths in waiting.values() for path in paths if _is_hook(path))
+    return found
+
+
+def parse(text: bytes) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def literal(node: ast.expr | None) -> Any:
+    """The value of an expression, or None if it takes running to tell."""
+    try:
+        return ast.literal_eval(node) if node else None
+    except (ValueError, TypeError, RecursionError, MemoryError):
+        return None
+
+
+def assignments(nodes: list[Any]) -> dict[str, ast.expr]:
+    found = {}
+    for node in nodes:
+        match node:
+            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
+                found.update({name: value} if value else {})
+    return found
+
+
+def _is_hook(path: str) -> bool:
+    return bool(_SHIM.fullmatch(path)) or path.endswith("/_rocm_init.py")
+
+
+def _runs_unasked(path: str, text: bytes) -> bool:
+    if _is_hook(path):
+        return False
+    imports_shim = b"_preload" in text and re.search(rb"import _\w+_preload\b", text)
+    return "/" not in path or path.endswith("/__init__.py") or bool(imports_shim)
+
+
+def _module_name(path: str) -> str:
+    return posixpath.basename(path.removesuffix(".py").removesuffix("/__init__"))
+
+
+def _imported(nodes: list[ast.AST]) -> Iterator[str]:
+    """Dotted names. A relative one starts with a dot."""
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = "." * node.level + (node.module or "")
+            yield from (f"{base}.{alias.name}" for alias in node.names)
+
+
+def _read_shim(path: str, tree: ast.Module, found: Preloads) -> None:
+    values = assignments(tree.body)
+    version, imports, rows = (literal(values.get(n)) for n in ("FORMAT", "IMPORTS", "LIBRARIES"))
+    if version != _SHIM_FORMAT or not isinstance(rows, tuple) or not isinstance(imports, tuple):
+        found.unread.append(path)
+        return
+    found.imports += map(str, imports)
+    for row in rows:
+        match row:
+            case (str(soname), str(distribution), str(package), str(file), _, is_global):
+                where = f"{package}/{file}"
+                found.rows.append(ShimRow(path, soname, distribution, where, bool(is_global)))
+            case _:
+                found.unread.append(path)
+
+
+def _read_calls(path: str, nodes: list[ast.AST], text: bytes, found: Preloads) -> None:
+    is_global = b"RTLD_GLOBAL" in text
+    found.uses_global |= is_global
+    if any(opener in text for opener in _OPENERS):
+        for node in nodes:
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                name = posixpath.basename(node.value[-_MAX_TEXT:])
+                if ".so" in name and _LIBRARY_NAME.fullmatch(name):
+                    found.mentioned[name] = is_global
+    if not any(call.encode() in text for call in _SDK_CALLS):
+        return
+    values = assignments(nodes)
+    for node in nodes:
+        if isinstance(node, ast.Call) and called_name(node) in _SDK_CALLS:
+            keywords = {keyword.arg: keyword.value for keyword in node.keywords}
+            is_global = literal(keywords.get("rtld_global")) is not False
+            listed = [keywords["preload_shortnames"]] if "preload_shortnames" in keywords else []
+            for argument in (*node.args, *listed):
+                names = _strings(argument, values)
+                found.unread += [path] if names is None else []
+                found.short_names += (ShortName(path, name, is_global) for name in names or ())
+
+
+def called_name(call: ast.Call) -> str:
+    return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))
+
+
+def _strings(node: ast.expr, values: dict[str, ast.expr]) -> list[str] | None:
+    node = node.value if isinstance(node, ast.Starred) else node
+    value = literal(values.get(node.id) if isinstance(node, ast.Name) else node)
+    if isinstance(value, str):
+        return [value]
+    return [str(item) for item in value] if isinstance(value, list | tuple) else None

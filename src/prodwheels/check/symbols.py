@@ -1,0 +1,130 @@
+"""Whether undefined symbols and needed versions resolve, and to the library that was meant."""
+
+from collections.abc import Container, Iterator
+
+from prodwheels import manylinux
+from prodwheels.binary import FormatError, Symbol
+from prodwheels.check import system
+from prodwheels.check.imports import Process, Rehearsal, Use
+from prodwheels.check.install import Install
+from prodwheels.check.model import Finding, error_if, listing
+from prodwheels.linkage import Library
+
+_Definitions = dict[str, list[tuple[Library, Symbol]]]
+
+_REBUILD = "Build it against the very wheels that it ships with, and pin them."
+# Every linker defines these in every file.
+_LINKER_SYMBOLS = frozenset(("_init", "_fini", "_edata", "_end", "_etext", "__bss_start"))
+
+
+def check_symbols(rehearsal: Rehearsal) -> Iterator[Finding]:
+    install = rehearsal.install
+    wanted = {library: list(_references(install, library)) for library in install.wheel_of}
+    names = {symbol.name for symbols in wanted.values() for symbol in symbols}
+    definitions: _Definitions = {}
+    for library, binary in install.binary_of.items():
+        try:
+            for symbol in binary.symbols.exported(names) if binary.symbols else ():
+                definitions.setdefault(symbol.name, []).append((library, symbol))
+        except FormatError as error:
+            yield install.finding("damaged-elf", "error", library, error.message, error.hint)
+    for use in rehearsal.uses:
+        yield from _versions(install, use)
+        yield from _unresolved(install, use, wanted, definitions)
+    for process in rehearsal.processes:
+        yield from _clashes(install, process)
+
+
+def _references(install: Install, library: Library) -> Iterator[Symbol]:
+    """Symbols with a system library's version are the platform tag's business."""
+    symbols = install.binary_of[library].symbols
+    for symbol in symbols.undefined() if symbols else ():
+        if symbol.binding != "weak" and not manylinux.is_system_library(symbol.library):
+            yield symbol
+
+
+def _versions(install: Install, use: Use) -> Iterator[Finding]:
+    new = set(use.load.new)
+    for library, name, found, _ in use.load.links:
+        if found and library in new:
+            defined = found.elf.version_definitions
+            if lacking := [v for v in library.elf.version_needs.get(name, ()) if v not in defined]:
+                message = f"it needs version {listing(lacking)} of {name}, which {found.path} lacks"
+                # The loader only warns of a library that has no versions at all.
+                severity = error_if(use.matters and bool(defined))
+                yield install.finding("missing-symbol", severity, library, message, _REBUILD)
+
+
+def _unresolved(
+    install: Install, use: Use, wanted: dict[Library, list[Symbol]], definitions: _Definitions
+) -> Iterator[Finding]:
+    process = use.process
+    visible = {*use.load.scope, *(process.imported if process.uses_global else ())}
+    visible.update(process.global_scope)
+    externals = {link.name for link in use.load.links if not link.found} | process.global_externals
+    if use.load.missing or any(install.binary_of[lib].symbols is None for lib in use.load.scope):
+        return  # Whatever is undefined may be in the library that is missing or unreadable.
+    for library in use.load.new:
+        nowhere, elsewhere = [], {}
+        for symbol in wanted[library]:
+            definers = [lib for lib, s in definitions.get(symbol.name, ()) if _binds(symbol, s)]
+            if not visible.isdisjoint(definers) or symbol.library in externals:
+                continue
+            if symbol.version or not system.may_define(externals, symbol.name):
+                shown = f"{symbol.name}@{symbol.version}" if symbol.version else symbol.name
+                if definers:
+                    elsewhere[shown] = definers[0].name
+                else:
+                    nowhere.append(shown)
+        if nowhere:
+            message = f"it needs {listing(nowhere)}, which nothing in the set defines"
+            fix = f"{_REBUILD} If a library was left out of the link, link it."
+            yield install.finding("missing-symbol", error_if(use.matters), library, message, fix)
+        if elsewhere:
+            owners = listing(elsewhere.values())
+            message = f"it needs {listing(elsewhere)} from {owners}, which it does not link"
+            fix = f"Link {owners}, or preload it globally."
+            # A plug-in may count on whatever opens it.
+            severity = error_if(use.role == "import")
+            yield install.finding("missing-symbol", severity, library, message, fix)
+
+
+def _binds(reference: Symbol, definition: Symbol) -> bool:
+    if reference.version:
+        return definition.version in ("", reference.version)
+    return True
+
+
+def _clashes(install: Install, process: Process) -> Iterator[Finding]:
+    """A global library's symbol takes the place of the same name in all that is loaded later."""
+    first: dict[str, tuple[Library, Symbol]] = {}
+    for library in process.loader.loaded if process.global_scope else ():
+        is_global = library in process.global_scope
+        captured: dict[Library, list[Symbol]] = {}
+        for symbol in _strong_exports(install, library, None if is_global else first):
+            owner, earlier = first.setdefault(symbol.name, (library, symbol))
+            can_be_captured = not (library.elf.symbolic or symbol.protected)
+            if owner is not library and can_be_captured and _binds(symbol, earlier):
+                captured.setdefault(owner, []).append(symbol)
+        for owner, symbols in captured.items():
+            state = [s.name for s in symbols if s.is_data and library.elf.is_writable(s.address)]
+            names = listing((*state, *(symbol.name for symbol in symbols)))
+            effect = "share, and may both destroy, one variable" if state else "run the same code"
+            message = (
+                f"{owner.name} is loaded globally and exports {names} too, so the two {effect}"
+            )
+            fix = f"Hide those symbols in one of them, or preload {owner.name} locally."
+            yield install.finding("symbol-clash", error_if(bool(state)), library, message, fix)
+
+
+def _strong_exports(
+    install: Install, library: Library, only: Container[str] | None
+) -> Iterator[Symbol]:
+    """Weak and unique symbols are C++'s inline functions and their statics, meant to be merged."""
+    symbols = install.binary_of[library].symbols
+    try:
+        for symbol in symbols.exported(only) if symbols else ():
+            if symbol.binding == "global" and symbol.name not in _LINKER_SYMBOLS:
+                yield symbol
+    except FormatError:
+        return  # Reported once already.

@@ -1,0 +1,38 @@
+"""Files that are damaged or unreadable, or that the loader refuses."""
+
+from collections.abc import Iterator
+
+from prodwheels.check.model import Code, Finding, Severity
+from prodwheels.scan import WheelReport
+
+REPACK = "Download or build the wheel again; `prodwheels pack` writes a sound archive."
+_RELINK = "Link it again. If a tool such as patchelf edited it, use a newer one."
+_MAX_ARCHIVE_PROBLEMS = 20
+
+_Fault = tuple[Code, Severity, str, str, str]
+
+
+def check_wheel(wheel: WheelReport) -> Iterator[Finding]:
+    for code, severity, file, message, fix in _damage(wheel):
+        yield Finding(code, severity, wheel.path.name, file, message, fix)
+
+
+def _damage(wheel: WheelReport) -> Iterator[_Fault]:
+    for problem in wheel.problems[:_MAX_ARCHIVE_PROBLEMS]:
+        yield "damaged-archive", "error", problem.member, problem.message, REPACK
+    if rest := wheel.problems[_MAX_ARCHIVE_PROBLEMS:]:
+        yield "damaged-archive", "error", "", f"it has {len(rest)} more faults", REPACK
+    for path, message, damaged in wheel.unread:
+        if damaged:
+            yield "damaged-elf", "error", path, message, _RELINK
+        else:
+            fix = "Try a newer prodwheels, or check this file by other means."
+            yield "unchecked", "warning", path, f"{message}, so it was not checked whole", fix
+    for binary in wheel.binaries:
+        elf = binary.elf
+        if elf.problems:
+            yield "damaged-elf", "error", binary.path, "; ".join(elf.problems), _RELINK
+        elif elf.loadable and elf.kind == "shared" and elf.executable_stack:
+            message = "it asks for an executable stack, so glibc 2.41 and later refuse to load it"
+            fix = "Link it with -Wl,-z,noexecstack, or run patchelf --clear-execstack on it."
+            yield "exec-stack", "error", binary.path, message, fix

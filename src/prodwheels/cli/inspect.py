@@ -1,0 +1,103 @@
+"""`prodwheels inspect`."""
+
+import argparse
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from prodwheels.cli.output import Output
+from prodwheels.cli.text import counted, printable, size_text
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from prodwheels.scan import Binary, Contents, GpuCode
+
+_EXAMPLES = """examples:
+  prodwheels inspect torch-2.6.0+rocm6.4-cp313-cp313-manylinux_2_39_x86_64.whl
+  prodwheels inspect /opt/rocm/lib/librocblas.so.4 --targets gfx90a,gfx942"""
+
+_PATHS_SHOWN = 12
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = _EXAMPLES
+    parser.add_argument(
+        "path",
+        metavar="WHEEL_OR_LIBRARY",
+        type=Path,
+        help="a wheel, an ELF file, an offload bundle, a fat binary or a kpack archive",
+    )
+    parser.add_argument(
+        "--targets", metavar="T", action="append", help="also show which code serves these GPUs"
+    )
+
+
+def run(args: argparse.Namespace, output: Output) -> int:
+    from prodwheels.recipe import feature_evidence
+    from prodwheels.scan import scan_library, scan_wheel
+    from prodwheels.targets import parse_targets
+
+    targets = parse_targets(args.targets) if args.targets else ()
+    scan = scan_wheel if args.path.suffix.lower() == ".whl" else scan_library
+    contents = scan(args.path, evidence=feature_evidence())
+    data = contents.to_json()
+    rows = []
+    if targets:
+        from dataclasses import asdict
+
+        from prodwheels.check import coverage_of
+
+        rows = coverage_of(contents, targets)
+        data["coverage"] = [asdict(row) for row in rows]
+
+    def render(console: "Console") -> None:
+        from prodwheels.cli.check import render_coverage
+
+        console.print("\n".join(map(printable, _lines(contents))))
+        render_coverage(rows, console)
+
+    output.result(data, render)
+    return 1 if contents.is_damaged else 0
+
+
+def _lines(contents: "Contents") -> Iterator[str]:
+    for binary in contents.binaries:
+        yield f"{binary.path} ({binary.elf.machine} {binary.elf.kind}, {size_text(binary.size)})"
+        for label, values in _fields(binary):
+            yield from [f"  {label:<9} {', '.join(values)}"] if values else []
+        yield from _code_lines(binary.code, "code object")
+    for data in contents.kernel_data:
+        yield f"{data.path} (kernel data)"
+        yield from _code_lines(data.code, "part")
+    for path, message in contents.faults():
+        yield ": ".join(filter(None, ("problem", path, message)))
+    yield f"backend: {', '.join(sorted(contents.backends))}"
+    yield f"features: {', '.join(contents.features) or 'none found'}"
+
+
+def _fields(binary: "Binary") -> Iterator[tuple[str, Sequence[str]]]:
+    elf = binary.elf
+    yield "soname", [elf.soname] if elf.soname else []
+    yield "needs", elf.needed
+    for label, paths in (("rpath", elf.rpath), ("runpath", elf.runpath)):
+        more = len(paths[_PATHS_SHOWN:])
+        yield label, [*paths[:_PATHS_SHOWN], *[f"and {more} more"] * bool(more)]
+    yield "versions", _newest([v for versions in elf.version_needs.values() for v in versions])
+    yield "kpack", binary.kpack.search_paths if binary.kpack else ()
+
+
+def _newest(versions: list[str]) -> list[str]:
+    """The highest of each family, which is the one that sets the floor."""
+    newest: dict[str, tuple[list[str], str]] = {}
+    for version in versions:
+        family = version.rstrip("0123456789.")
+        rank = ([part.zfill(8) for part in version[len(family) :].split(".")], version)
+        newest[family] = max(rank, newest.get(family, rank))
+    return sorted(version for _, version in newest.values())
+
+
+def _code_lines(code: "GpuCode", noun: str) -> Iterator[str]:
+    width = max((9, *map(len, code.counts)))
+    for target, count in code.counts.items():
+        yield f"  {target:<{width}} {counted(count, noun)}, {size_text(code.sizes[target])}"
