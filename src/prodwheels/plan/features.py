@@ -33,6 +33,8 @@ def decide_features(recipe: Recipe, situation: Situation, request: Request) -> d
             decisions[name] = Decision(FeaturePlan(False, (), reason))
             continue
         choice, chosen_by = _choice(name, support, request)
+        if support.required and choice != "off":
+            _require(recipe, support, situation.targets)
         obstacle = _obstacle(recipe, support, situation, request, decisions)
         plan = _decide(name, support, situation.targets, choice, chosen_by, obstacle)
         decisions[name] = Decision(plan, support)
@@ -44,9 +46,17 @@ def _choice(name: str, support: Support, request: Request) -> tuple[Choice, str]
     if (choice := request.features.get(name, "auto")) != "auto":
         return choice, f"--feature {name}={choice}"
     for switch in _switches(support)[:1]:
-        if value := request.user_env.get(switch):
+        if value := request.user_env.get(switch, "").strip():
             return "off" if value.upper() in _FALSE else "on", f"{switch}={value}"
     return "auto", ""
+
+
+def _require(recipe: Recipe, support: Support, targets: tuple[Target, ...]) -> None:
+    if others := tuple(t for t in targets if not target_matches(t, support.targets)):
+        raise InputError(
+            f"{recipe.name} cannot be built for {_listed(others)}: {support.reason}",
+            "Build it apart, without those targets.",
+        )
 
 
 def _switches(support: Support) -> list[str]:
@@ -90,7 +100,7 @@ def _decide(
             f"{chosen_by} cannot be met for {_listed(targets)}: {obstacle}",
             f"Change the targets or the source, or use --feature {name}=auto.",
         )
-    if choice == "off" and support.always and not obstacle:
+    if choice == "off" and (support.always or support.required) and not obstacle:
         raise InputError(f"{chosen_by} cannot be met: {support.reason}", f"Remove {chosen_by}.")
     if choice == "off":
         return FeaturePlan(False, (), f"turned off by {chosen_by}")
@@ -106,7 +116,15 @@ def _decide(
             f"{support.reason}",
             f"Build those targets apart, or give --feature {name}=off.",
         )
-    return FeaturePlan(True, supported, support.reason, support.probe)
+    return FeaturePlan(True, supported, support.reason, support.probe, _probed(support, targets))
+
+
+def _probed(support: Support, targets: tuple[Target, ...]) -> tuple[Target, ...]:
+    if support.probe is None:
+        return ()
+    globs = (*support.targets, *support.probe.also_targets)
+    compiled = tuple(target for target in targets if target_matches(target, globs))
+    return compiled if support.probe.per_target else compiled[:1]
 
 
 def _listed(targets: tuple[Target, ...]) -> str:

@@ -41,6 +41,11 @@ class Request:
     build_number: int = 1
     commit_in_version: bool = False
     cache: CompilerCache | None = None
+    # For each toolchain, which of the paths that recipes ask about are in its prefix.
+    prefix_paths: Mapping[Backend, frozenset[str]] = field(default_factory=dict)
+    # Exact build requirements from a lock file, by `BACKEND/RECIPE`.
+    locked_requires: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,7 @@ class FeaturePlan:
     targets: tuple[Target, ...]
     reason: str
     probe: Probe | None = None
+    probed: tuple[Target, ...] = ()  # The targets to compile the probe for.
 
     def to_json(self) -> dict[str, Any]:
         return {"enabled": self.enabled, "targets": _names(self.targets), "reason": self.reason}
@@ -104,6 +110,7 @@ class Step:
     dlopen: tuple[str, ...]
     global_libraries: tuple[str, ...]
     allow_external: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -23,7 +23,7 @@ def make_plan(request: Request) -> Plan:
         )
     variants = tuple(_variant(request, recipes, *group) for group in groups.items())
     _refuse_unmet(request, variants)
-    return Plan(request, variants, tuple(_warnings(request, recipes, variants)))
+    return Plan(request, variants, (*request.warnings, *_warnings(request, recipes, variants)))
 
 
 def _in_dependency_order(recipes: tuple[Recipe, ...]) -> list[Recipe]:
@@ -51,13 +51,21 @@ def _variant(
     folder = request.work_dir / f"{backend}-{request.profile}"
     steps = []
     for recipe in usable:
+        checkout = request.checkouts[recipe.name]
+        if checkout.hipified and backend != "rocm":
+            raise InputError(
+                f"{checkout.path} was converted for ROCm, and cannot be built for {backend}",
+                "Check it out again without --hipify: a build converts a copy of its own.",
+            )
         situation = Situation(
             backend=backend,
             targets=targets,
-            version=request.checkouts[recipe.name].version,
+            version=checkout.version,
             profile=request.profile,
             toolchain_version=toolchain.version if toolchain else None,
             recipes=frozenset(other.name for other in usable),
+            prefix_paths=request.prefix_paths.get(backend, frozenset()) if toolchain else None,
+            source_words=checkout.switches or frozenset(),
         )
         steps.append(plan_step(request, recipe, situation, StepFolder(folder / recipe.name)))
     return Variant(backend, targets, toolchain, folder, tuple(steps))
@@ -98,4 +106,5 @@ def _warnings(request: Request, recipes: list[Recipe], variants: tuple[Variant, 
             for step in variant.steps
             if step.targets != variant.targets
         ]
-    return warnings
+        warnings += [warning for step in variant.steps for warning in step.warnings]
+    return list(dict.fromkeys(warnings))

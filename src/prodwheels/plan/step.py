@@ -33,7 +33,8 @@ def plan_step(request: Request, recipe: Recipe, situation: Situation, folder: St
         decisions = decide_features(recipe, situation, request)
     checkout, toolchain = request.checkouts[recipe.name], request.toolchains.get(situation.backend)
     values = _placeholders(request, recipe, situation, folder)
-    layers = [(rule, values) for rule in recipe.build if rule.when.holds(situation)] + [
+    rules = [rule for rule in recipe.build if rule.when.holds(situation)]
+    layers = [(rule, values) for rule in rules] + [
         (decision.settings, _for_feature(values, decision)) for decision in decisions.values()
     ]
 
@@ -42,6 +43,8 @@ def plan_step(request: Request, recipe: Recipe, situation: Situation, folder: St
         return tuple(dict.fromkeys(found))
 
     jobs = _jobs(request, recipe)
+    post = f".post{request.build_number}" * (recipe.appends_post and request.build_number > 1)
+    locked = request.locked_requires.get(f"{situation.backend}/{recipe.name}", ())
     target_values = {
         "PRODWHEELS_BACKEND": values["backend"],
         "PRODWHEELS_GPU_TARGETS": values["targets"],
@@ -51,13 +54,13 @@ def plan_step(request: Request, recipe: Recipe, situation: Situation, folder: St
         checkout=checkout,
         folder=folder,
         targets=situation.targets,
-        version=values["version"],
+        version=values["version"] + post,
         features={name: _filled(decision, values) for name, decision in decisions.items()},
         env=_environment(request, recipe, toolchain, folder, layers),
         cmake=target_values | _cache_values(request, toolchain, folder, layers),
         runner_env=_runner_environment(request, toolchain, folder, jobs),
         jobs=jobs,
-        requires=gathered("requires"),
+        requires=(*gathered("requires"), *locked),
         patches=tuple(map(Path, gathered("patches"))),
         prepare=tuple(
             tuple(fill(word, own) for word in command)
@@ -74,12 +77,23 @@ def plan_step(request: Request, recipe: Recipe, situation: Situation, folder: St
         dlopen=gathered("dlopen"),
         global_libraries=gathered("global_libraries"),
         allow_external=gathered("allow_external"),
+        warnings=tuple(rule.warning for rule in rules if rule.warning),
     )
 
 
 def _without_features(targets: tuple[Target, ...]) -> tuple[Target, ...]:
     """Code for a plain processor runs with any xnack or sramecc setting."""
     return tuple(dict.fromkeys(Gfx(t.base) if isinstance(t, Gfx) else t for t in targets))
+
+
+def _specific(targets: tuple[Target, ...]) -> tuple[Target, ...]:
+    """Instructions such as wgmma exist only in the `a` form of a target."""
+    return tuple(
+        dict.fromkeys(
+            replace(t, suffix=t.suffix or "a") if isinstance(t, Sm) and t.number >= 90 else t
+            for t in targets
+        )
+    )
 
 
 def _spelled(targets: tuple[Target, ...]) -> str:
@@ -95,6 +109,7 @@ def _placeholders(
         "backend": situation.backend,
         "targets": _spelled(situation.targets),
         "feature_targets": _spelled(situation.targets),
+        "specific_targets": _spelled(_specific(situation.targets)),
         "version": f"{checkout.version}+{label}",
         "public_version": checkout.version,
         "local_version": label,
@@ -102,6 +117,7 @@ def _placeholders(
         "python": str(folder.venv / "bin/python"),
         "source": str(folder.source),
         "prefix": str(toolchain.prefix) if toolchain else "<prefix>",
+        "toolchain_version": toolchain.version if toolchain else "<version>",
         "compiler": str(toolchain.compiler) if toolchain else "<compiler>",
         "llvm_bin": str(toolchain.llvm_bin) if toolchain and toolchain.llvm_bin else "<llvm>",
     }
@@ -126,6 +142,16 @@ def _jobs(request: Request, recipe: Recipe) -> int:
     return max(1, min(request.cores, int(request.memory_gib / recipe.memory_per_job)))
 
 
+def inherited(recipes: Sequence[Recipe], env: Mapping[str, str]) -> dict[str, str]:
+    """The variables of `env` that change what these recipes make."""
+    globs = (*_COMPILER_VARIABLES, *(glob for recipe in recipes for glob in recipe.inherit_env))
+    return {
+        name: value
+        for name, value in env.items()
+        if name not in _JOB_VARIABLES and any(fnmatchcase(name, glob) for glob in globs)
+    }
+
+
 def _environment(
     request: Request,
     recipe: Recipe,
@@ -133,9 +159,7 @@ def _environment(
     folder: StepFolder,
     layers: Layers,
 ) -> dict[str, str]:
-    user = {name: value for name, value in request.user_env.items() if name not in _JOB_VARIABLES}
-    globs = (*_COMPILER_VARIABLES, *recipe.inherit_env)
-    env = {name: value for name, value in user.items() if any(fnmatchcase(name, g) for g in globs)}
+    user, env = request.user_env, inherited([recipe], request.user_env)
 
     def put(name: str, value: str) -> None:
         earlier = env.get(name, user.get(name)) if name in _SEARCH_PATHS else None

@@ -44,6 +44,8 @@ class Situation:
     profile: Profile
     toolchain_version: str | None  # None when planning without a toolchain.
     recipes: frozenset[str] = frozenset()
+    prefix_paths: frozenset[str] | None = None  # Those asked about that exist; None as above.
+    source_words: frozenset[str] = frozenset()
 
 
 def in_range(version: str, specifier: str) -> bool:
@@ -67,12 +69,21 @@ class Condition(Table):
     targets: Names[str] = Field((), description="Some target matches one of these globs.")
     profile: Names[Profile] = Field((), description="The build has one of these profiles.")
     recipe: Names[str] = Field((), description="One of these recipes is part of the same build.")
+    prefix_has: str = Field(
+        "", description="The ROCm or CUDA prefix has this path. An unknown prefix has every path."
+    )
+    source_lacks: str = Field(
+        "", description="No file of `switch-files` has this word: a fix was not backported."
+    )
 
     def holds(self, situation: Situation) -> bool:
+        paths = situation.prefix_paths
         return (
             (not self.backend or situation.backend in self.backend)
             and (not self.profile or situation.profile in self.profile)
             and (not self.recipe or not situation.recipes.isdisjoint(self.recipe))
+            and (not self.prefix_has or paths is None or self.prefix_has in paths)
+            and self.source_lacks not in situation.source_words
             and in_range(situation.version, self.version)
             and in_range(situation.toolchain_version or "9999", self.toolchain)
             and (

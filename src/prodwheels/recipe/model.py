@@ -71,6 +71,7 @@ class Rule(Settings):
     """Settings, and when they apply."""
 
     when: Condition = Field(Condition(), description="The rule applies if this holds.")
+    warning: str = Field("", description="A warning that `plan` and `build` then give.")
 
 
 class Probe(Table):
@@ -79,6 +80,9 @@ class Probe(Table):
     file: Template = Field(description="The source file to compile.")
     flags: tuple[Template, ...] = Field((), description="Flags for `hipcc` or `nvcc`.")
     per_target: bool = Field(True, description="False for host code: it is compiled once.")
+    also_targets: Names[str] = Field(
+        (), description="Globs for targets that cannot use the feature, yet are compiled with it."
+    )
 
 
 class Support(Table):
@@ -88,6 +92,9 @@ class Support(Table):
     reason: str = Field(description="Why things are as this entry says; `plan` shows it.")
     targets: Names[str] = Field(("*",), description="Globs for the targets that can have it.")
     always: bool = Field(False, description="Upstream has no switch: it cannot be turned off.")
+    required: bool = Field(
+        False, description="The wheel is no use without it: other targets are refused."
+    )
     opt_in: bool = Field(False, description="Built only when asked for with `=on`.")
     narrows: bool = Field(
         True, description="False if upstream compiles it for every target, and fails on others."
@@ -117,10 +124,15 @@ class Source(Table):
     repository: str = Field("", description="The git URL that `checkout` uses by default.")
     ref: str = Field("", description="The branch, tag or commit that it uses by default.")
     pin_file: str = Field("", description="`RECIPE/PATH`: another checkout's file with the commit.")
+    related_commits: str = Field(
+        "", description="`RECIPE/PATH`: another checkout's table of commits, in ROCm's format."
+    )
     project_dirs: tuple[str, ...] = Field(
         (".",), description="Where the Python project is: the first of these that has one."
     )
-    version_file: str = Field("", description="A file with the version; else pyproject.toml.")
+    version_file: str = Field(
+        "", description="A file with the version; else pyproject.toml, else the last tag."
+    )
     version_pattern: Annotated[str, AfterValidator(_pattern)] = Field(
         r"(\S+)", description="A regular expression whose group is the version in that file."
     )
@@ -144,6 +156,9 @@ class Recipe(Table):
     depends: Names[str] = Field((), description="Wheels that it is compiled against and pins.")
     pins: Names[str] = Field((), description="Recipes that it pins when they are built with it.")
     kernels: bool = Field(True, description="The wheel must hold GPU code for every target.")
+    appends_post: bool = Field(
+        False, description="Upstream ends the version in `.postN` for a build number above 1."
+    )
     memory_per_job: float = Field(1.0, gt=0, description="GiB that one compile job may take.")
     disk: float = Field(0.1, ge=0, description="GiB of disk that a first build takes.")
     inherit_env: tuple[str, ...] = Field(
@@ -156,3 +171,12 @@ class Recipe(Table):
     build: tuple[Rule, ...] = Field((), description="Rules; all that apply are used, in order.")
     features: dict[Name, Feature] = Field({}, description="Features, by name.")
     smoke: tuple[Template, ...] = Field((), description="pytest files that `smoke` runs.")
+
+    def conditions(self) -> list[Condition]:
+        supports = [entry for feature in self.features.values() for entry in feature.support]
+        return [rule.when for rule in self.build] + [entry.when for entry in supports]
+
+    def hipify_commands(self) -> list[tuple[str, ...]]:
+        """What prepares the source for ROCm alone, and so spoils it for any other backend."""
+        rules = (rule for rule in self.build if rule.when == Condition(backend=("rocm",)))
+        return [command for rule in rules for command in rule.prepare]

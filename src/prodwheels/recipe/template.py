@@ -12,6 +12,7 @@ PLACEHOLDERS = {
     "backend": "`rocm`, `cuda` or `cpu`",
     "targets": "the variant's targets, joined by `;`: `gfx90a;gfx942` or `8.0;9.0a+PTX`",
     "feature_targets": "the same, for the targets that have the feature",
+    "specific_targets": "`{targets}` with every sm from 9.0 as its `a` form: `8.0;9.0a`",
     "version": "the wheel's version, with its local label",
     "public_version": "the wheel's version without that label",
     "local_version": "that label alone, such as `rocm6.4.3`",
@@ -20,6 +21,7 @@ PLACEHOLDERS = {
     "source": "the build's own copy of the source",
     "recipe_dir": "the folder of the recipe file in which the string stands",
     "prefix": "the ROCm or CUDA prefix",
+    "toolchain_version": "the ROCm or CUDA version",
     "compiler": "`hipcc` or `nvcc`, by full path",
     "llvm_bin": "the folder of the clang behind `hipcc`",
 }

@@ -10,7 +10,7 @@ from packaging.version import InvalidVersion, Version
 from prodwheels.errors import InputError
 from prodwheels.files import read_text, read_toml
 from prodwheels.recipe import Recipe
-from prodwheels.source.git import head_commit
+from prodwheels.source.git import git, head_commit, is_hipified, is_repository
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py")
 
@@ -23,6 +23,7 @@ class Checkout:
     project_dir: str = "."
     # The words in its build files, or None if the recipe names no such files.
     switches: frozenset[str] | None = None
+    hipified: bool = False
 
 
 def read_checkout(recipe: Recipe, path: Path | None, version: str | None = None) -> Checkout:
@@ -31,7 +32,8 @@ def read_checkout(recipe: Recipe, path: Path | None, version: str | None = None)
         if version is None:
             raise InputError(
                 f"the recipe '{recipe.name}' has no source",
-                f"Give --source {recipe.name}=DIR, or to plan without one, --source-version V.",
+                f"Give --source {recipe.name}=DIR, or run `prodwheels checkout {recipe.name}`. "
+                "To plan without a source, give --source-version V.",
             )
         return Checkout(_public(version, "--source-version"))
     path = path.resolve()
@@ -43,6 +45,7 @@ def read_checkout(recipe: Recipe, path: Path | None, version: str | None = None)
         commit=head_commit(path),
         project_dir=project_dir,
         switches=_words(f for glob in patterns for f in path.glob(glob)) if patterns else None,
+        hipified=bool(recipe.hipify_commands()) and is_hipified(path),
     )
 
 
@@ -63,12 +66,18 @@ def _stated_version(recipe: Recipe, path: Path, project_dir: str) -> str:
     else:
         file = path / project_dir / "pyproject.toml"
         version = read_toml(file).get("project", {}).get("version") if file.is_file() else None
+        version = version or _last_tag(path)
     if not version:
         raise InputError(
             f"{file} does not give the version of {recipe.name}",
             f"Check that {path} is its checkout, or give --source-version V.",
         )
     return str(version)
+
+
+def _last_tag(path: Path) -> str:
+    describe = ("describe", "--tags", "--abbrev=0", "--match=v[0-9]*", "--match=[0-9]*")
+    return git(path, *describe, check=False).strip() if is_repository(path) else ""
 
 
 def _public(version: str, where: str) -> str:
