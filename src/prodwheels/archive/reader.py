@@ -30,6 +30,7 @@ from prodwheels.archive.model import (
 from prodwheels.errors import InputError
 
 _HEAD_CHUNK_BYTES = 1024
+_ZEROS = bytes(CHUNK_BYTES)
 
 
 class WheelReader:
@@ -121,7 +122,8 @@ class WheelReader:
         algorithm = recorded.hash.partition("=")[0] if recorded else ""
         digest = hashlib.new(algorithm) if algorithm in RECORD_HASHES else None
         size = crc = 0
-        for chunk in self._inflated(member, CHUNK_BYTES):
+        # The inflater allocates all that it may fill, which would fragment the heap.
+        for chunk in self._inflated(member, min(member.size + _HEAD_CHUNK_BYTES, CHUNK_BYTES)):
             size += len(chunk)
             if size > member.size:
                 break
@@ -168,7 +170,12 @@ class WheelReader:
         target.unlink(missing_ok=True)
         try:
             with target.open("xb") as file:
-                file.writelines(self.chunks(member, verify=verify))
+                for chunk in self.chunks(member, verify=verify):
+                    if chunk == _ZEROS:  # Left as a hole, so that a bomb does not fill the disk.
+                        file.seek(len(chunk), os.SEEK_CUR)
+                    else:
+                        file.write(chunk)
+                file.truncate()
         except BaseException:
             target.unlink(missing_ok=True)
             raise
@@ -195,7 +202,8 @@ class WheelReader:
             yield data
 
     def _inflated(self, member: Member, chunk_bytes: int) -> Iterator[bytes]:
-        raw = self.raw_chunks(member, chunk_bytes)
+        # Output that only just fails to fill its buffer leaves holes that malloc cannot reuse.
+        raw = self.raw_chunks(member, min(chunk_bytes, CHUNK_BYTES // 2))
         try:
             yield from raw if member.method == zf.STORED else inflate(raw, chunk_bytes)
         except ValueError as error:

@@ -38,6 +38,7 @@ class WheelWriter:
         self.dist_info = "-".join(path.name.split("-")[:2]) + ".dist-info"
         self._threads = threads or len(os.sched_getaffinity(0))
         self._record: dict[str, RecordEntry] = {}
+        self._folders: set[str] = set()
         self._record_name = ""
 
     def __enter__(self) -> Self:
@@ -96,8 +97,7 @@ class WheelWriter:
 
     def _admit(self, name: str) -> bool:
         """Whether to store a member of this name. Raises if no wheel may have one."""
-        fault = name_fault(name) or ("it is there already" if name in self._record else "")
-        if fault:
+        if fault := name_fault(name) or self._collision(name):
             raise InputError(
                 f"cannot put {name!r} in {self.path.name}: {fault}", "Rename the file."
             )
@@ -107,6 +107,15 @@ class WheelWriter:
         if name == f"{top}/WHEEL":
             self._record_name = f"{top}/RECORD"
         return name not in unrecorded_names(top)
+
+    def _collision(self, name: str) -> str:
+        if name in self._record or name in self._folders:
+            return "it is there already"
+        while (name := name.rpartition("/")[0]) and name not in self._folders:
+            if name in self._record:
+                return f"{name} is a file"
+            self._folders.add(name)
+        return ""
 
     def _add(self, name: str, file: BinaryIO, size: int, mode: int) -> None:
         digest = hashlib.sha256()

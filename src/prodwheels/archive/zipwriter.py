@@ -15,7 +15,7 @@ from prodwheels.archive.model import Member
 
 # Deflate can grow data a little, and a header's width is chosen before that is known.
 _WIDE_FROM_BYTES = zf.MAX32 - (zf.MAX32 >> 6)
-_MAX_QUEUED_BYTES = 48 << 20
+_QUEUED_BYTES_A_THREAD, _MAX_QUEUED_BYTES = 6 << 20, 48 << 20
 _MAX_QUEUED_PIECES = 1024
 
 
@@ -44,7 +44,7 @@ class ZipWriter:
         self._stamp = zf.dos_time(epoch)
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="deflate")
         self._queue: deque[_Piece] = deque()
-        self._queued_bytes = 0
+        self._room = min(threads * _QUEUED_BYTES_A_THREAD, _MAX_QUEUED_BYTES)
         self._position = 0
         self._directory: list[bytes] = []
 
@@ -81,13 +81,17 @@ class ZipWriter:
 
     def _enqueue(self, piece: _Piece) -> None:
         self._queue.append(piece)
-        self._queued_bytes += piece.weight
-        while self._queued_bytes > _MAX_QUEUED_BYTES or len(self._queue) > _MAX_QUEUED_PIECES:
+        self._room -= piece.weight
+        while self._queue and (
+            self._room < 0
+            or len(self._queue) > _MAX_QUEUED_PIECES
+            or isinstance(self._queue[0].data, bytes)
+        ):
             self._write_oldest()
 
     def _write_oldest(self) -> None:
         piece = self._queue.popleft()
-        self._queued_bytes -= piece.weight
+        self._room += piece.weight
         data = piece.data if isinstance(piece.data, bytes) else piece.data.result()
         entry, first = piece.entry, piece.entry.offset < 0
         entry.compressed_size += len(data)
