@@ -10,7 +10,7 @@ from prodwheels.check.install import Install
 from prodwheels.check.model import Code, Finding
 from prodwheels.check.registry import Registry
 from prodwheels.check.sources import Preloads, read_preloads
-from prodwheels.linkage import Library, Load, Loader
+from prodwheels.linkage import Library, Load, Loader, dependencies_first
 from prodwheels.scan import WheelReport
 
 # "import": opened when the wheel is imported. "library": may be opened at any time after that.
@@ -69,14 +69,18 @@ class Rehearsal:
 
     def _import(self, wheel: WheelReport) -> Process:
         process = Process(wheel, self.install.loader())
-        named = (self._importable.get(name) for name in self.preloads[wheel].imports)
-        first = [found for other in named if other for found in self.install.pulled_in(other, ())]
-        for other in dict.fromkeys(reversed((*self.install.pulled_in(wheel, ()), *first))):
-            if other is not wheel:
-                self._load_package(other, process)
+        for other in dependencies_first([wheel], self._imported_first)[:-1]:
+            self._load_package(other, process)
         self.uses += (Use(process, "import", load) for load in self._load_package(wheel, process))
         process.imported = frozenset(process.loader.loaded)
         return process
+
+    def _imported_first(self, wheel: WheelReport) -> list[WheelReport]:
+        """What it requires, and what its code imports without requiring it."""
+        install = self.install
+        required = [install.named.get(n.name) for n in install.needs[wheel] if "" in n.under]
+        imported = map(self._importable.get, self.preloads[wheel].imports)
+        return [other for other in (*required, *imported) if other]
 
     def _load_package(self, wheel: WheelReport, process: Process) -> list[Load]:
         loader, preloads, loads = process.loader, self.preloads[wheel], []
@@ -93,10 +97,9 @@ class Rehearsal:
             load((reuses and loader.named(library.name)) or library, is_global)
         # The order of what follows is not known, so each is given its best chance.
         mentioned = dict(self._mentioned(wheel, preloads))
-        extensions = [
-            lib for lib in self.install.libraries[wheel] if lib in self.install.extensions
-        ]
-        waiting = list(dict.fromkeys((*mentioned, *extensions)))
+        extensions = self.install.extensions
+        modules = (library for library in self.install.libraries[wheel] if library in extensions)
+        waiting = list(dict.fromkeys((*mentioned, *modules)))
         while waiting:
             stuck = []
             for library in waiting:
@@ -108,7 +111,7 @@ class Rehearsal:
                 break
             waiting = stuck
         for library in waiting:
-            if library in self.install.extensions:
+            if library in extensions:
                 load(library, False)
         return loads
 

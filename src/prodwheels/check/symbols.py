@@ -59,8 +59,11 @@ def _unresolved(
     install: Install, use: Use, wanted: dict[Library, list[Symbol]], definitions: _Definitions
 ) -> Iterator[Finding]:
     process = use.process
-    visible = {*use.load.scope, *(process.imported if process.uses_global else ())}
-    visible.update(process.global_scope)
+    scopes = (
+        set(use.load.scope),
+        process.global_scope,
+        process.imported if process.uses_global else (),
+    )
     externals = {link.name for link in use.load.links if not link.found} | process.global_externals
     if use.load.missing or any(install.binary_of[lib].symbols is None for lib in use.load.scope):
         return  # Whatever is undefined may be in the library that is missing or unreadable.
@@ -68,7 +71,7 @@ def _unresolved(
         nowhere, elsewhere = [], {}
         for symbol in wanted[library]:
             definers = [lib for lib, s in definitions.get(symbol.name, ()) if _binds(symbol, s)]
-            if not visible.isdisjoint(definers) or symbol.library in externals:
+            if symbol.library in externals or any(d in scope for scope in scopes for d in definers):
                 continue
             if symbol.version or not system.may_define(externals, symbol.name):
                 shown = f"{symbol.name}@{symbol.version}" if symbol.version else symbol.name
@@ -90,9 +93,7 @@ def _unresolved(
 
 
 def _binds(reference: Symbol, definition: Symbol) -> bool:
-    if reference.version:
-        return definition.version in ("", reference.version)
-    return True
+    return not reference.version or definition.version in ("", reference.version)
 
 
 def _clashes(install: Install, process: Process) -> Iterator[Finding]:

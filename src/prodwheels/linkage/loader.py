@@ -5,12 +5,13 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from prodwheels.linkage.files import Files, Library
 
 Via = Literal["loaded", "path", "rpath", "library-path", "runpath", "system", "external", "missing"]
 
+_T = TypeVar("_T")
 _ORIGIN = re.compile(r"\$(?:ORIGIN(?!\w)|\{ORIGIN\})")
 
 
@@ -164,19 +165,18 @@ def _expanded(entries: Iterable[str], origin: str) -> Iterator[str]:
             yield _ORIGIN.sub(lambda _: origin, entry)
 
 
-def dependencies_first(
-    roots: Iterable[Library], needs: Callable[[Library], Iterable[Library]]
-) -> list[Library]:
+def dependencies_first(roots: Iterable[_T], needs: Callable[[_T], Iterable[_T]]) -> list[_T]:
     """The roots and all they need, each after what it needs; a cycle is cut where it closes."""
-    order: list[Library] = []
-    seen: set[Library] = set()
-    stack: list[tuple[Library | None, Iterator[Library]]] = [(None, iter(roots))]
+    order: list[_T] = []
+    seen: set[_T] = set()
+    stack: list[tuple[_T | None, Iterator[_T]]] = [(None, iter(roots))]
     while stack:
-        library, rest = stack[-1]
-        if child := next((child for child in rest if child not in seen), None):
+        node, rest = stack[-1]
+        child = next((child for child in rest if child not in seen), None)
+        if child is not None:
             seen.add(child)
             stack.append((child, iter(needs(child))))
         else:
             stack.pop()
-            order += [library] if library else []
+            order += [] if node is None else [node]
     return order

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -15,7 +16,7 @@ from prodwheels.archive import DamagedArchive, Member, Problem, WheelReader
 from prodwheels.binary import ELF_MAGIC, kernel_data_name
 from prodwheels.errors import ProdwheelsError
 from prodwheels.scan.file import MAGICS, Rules, scan_file
-from prodwheels.scan.model import Contents, GpuCode, KernelData, WheelReport
+from prodwheels.scan.model import Contents, GpuCode, KernelData, Unread, WheelReport
 
 _MAX_THREADS = 16
 _IN_MEMORY = 4 << 20
@@ -23,6 +24,8 @@ _BATCH_BYTES = 8 << 20
 _ZEROS = bytes(1 << 20)
 _MAX_SOURCE, _MAX_SOURCES = 1 << 20, 32 << 20
 _LOADING_WORDS = (b"preload", b"CDLL", b"LoadLibrary", b"load_library", b"_rocm_init", b"rocm_sdk")
+# A plain lib*.so may be a linker script.
+_MUST_BE_ELF = re.compile(r"(\.abi3\.so|-linux-gnu\.so|(^|/)lib[^/]*\.so(\.\d+)+)$")
 _REGISTRIES = ("/_dist_info.py", "rocm_sdk/_registry.py")
 
 
@@ -53,7 +56,8 @@ def scan_wheels(
 
 @contextmanager
 def _threads() -> Iterator[Executor]:
-    pool = ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MAX_THREADS))
+    # One more than the cores: small members hold the GIL, so they are best read beside large ones.
+    pool = ThreadPoolExecutor(min(len(os.sched_getaffinity(0)) + 1, _MAX_THREADS))
     try:
         yield pool
     finally:
@@ -125,6 +129,9 @@ class _Scan:
         else:
             for _ in chunks:  # Reading to the end checks the CRC and the hash.
                 pass
+            if ".so" in name and _MUST_BE_ELF.search(name):
+                unread = Unread(name, "it is named as a library, but is no ELF file", damaged=True)
+                self.found[name] = Contents(unread=(unread,))
 
 
 def _tells_of_loading(member: Member, text: bytes) -> bool:
