@@ -17,12 +17,17 @@ from prodwheels.errors import InputError, ProdwheelsError, suggest
 COMMANDS = {
     "plan": "show what would be built, and why",
     "build": "build a set of wheels: SDK, compile, repair, check",
+    "checkout": "fetch sources at pinned commits",
+    "install-rocm": "install AMD's ROCm SDK wheels",
     "sdk": "turn a ROCm prefix into wheels",
     "repair": "give a wheel its preload shim, search paths, pins and true tag",
     "pack": "pack an unpacked wheel",
     "inspect": "show what a wheel or a library holds",
     "check": "prove a set of wheels, with no GPU",
     "diff": "compare two sets of wheels",
+    "smoke": "install a set into fresh environments, and test it",
+    "publish": "add a complete set to a static index",
+    "nightly": "build, check, compare, smoke-test, and only then publish",
     "doctor": "explain an installed environment",
 }
 

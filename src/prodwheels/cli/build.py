@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from prodwheels.cli.install_rocm import add_install_arguments, install_rocm
 from prodwheels.cli.output import Output
 from prodwheels.cli.progress import Progress, duration
 from prodwheels.cli.request import add_request_arguments, make_request
@@ -45,23 +46,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=False,
         help="start again from nothing, instead of resuming",
     )
-    add = parser.add_argument_group("pip").add_argument
-    add("--index-url", default="", metavar="URL", help="an index to use beside pip's own")
-    add("--find-links", default="", metavar="PATH_OR_URL", help="one more place with wheels")
-    add("--pip-cache-dir", default="", metavar="DIR", help="pip's cache")
+    add(
+        "--install-rocm",
+        action=argparse.BooleanOptionalAction,
+        default=False,
+        help="run install-rocm first",
+    )
+    add_install_arguments(parser)
     parser.epilog = """examples:
   prodwheels build --targets gfx90a,sm_90 --output-dir wheelhouse
-  prodwheels build torch --source ~/pytorch --targets gfx942 --output-dir wheelhouse"""
+  prodwheels build torch --source ~/pytorch --targets gfx942 --output-dir wheelhouse
+  prodwheels build --lock torch.lock --output-dir wheelhouse"""
 
 
 def run(args: argparse.Namespace, output: Output) -> int:
     from prodwheels.archive import find_wheels
     from prodwheels.pipeline import BuildOptions, run_plan
     from prodwheels.plan import make_plan
+    from prodwheels.plan.lock import make_lock, with_installed_requires, write_lock
 
+    if args.install_rocm:
+        install_rocm(args, output)
     plan = make_plan(make_request(args, need_toolchains=True))
     for warning in plan.warnings:
         output.warning(warning)
+    # Made first, so that a source that cannot be locked is refused before the build.
+    lock = make_lock(plan.request, args.recipe_dir) if args.write_lock else None
     pip_flags = {
         "--extra-index-url": args.index_url,
         "--find-links": args.find_links,
@@ -78,6 +88,8 @@ def run(args: argparse.Namespace, output: Output) -> int:
     )
     with closing(Progress(output.console(stderr=True))) as progress:
         result = run_plan(plan, options, progress)
+    if lock:
+        write_lock(args.write_lock, with_installed_requires(lock, plan))
     output.result(result.to_json(), lambda console: _render(result, args.output_dir, console))
     return 0
 

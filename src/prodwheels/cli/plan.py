@@ -26,11 +26,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, output: Output) -> int:
     from prodwheels.plan import ci_matrix, make_plan
+    from prodwheels.plan.lock import make_lock, write_lock
     from prodwheels.process.redact import redacted
 
     plan = make_plan(make_request(args, need_toolchains=False))
     for warning in plan.warnings:
         output.warning(warning)
+    if args.write_lock:
+        write_lock(args.write_lock, make_lock(plan.request, args.recipe_dir))
     if args.matrix:
         matrix = ci_matrix(plan)
         output.result({"matrix": matrix}, lambda console: console.print(json.dumps(matrix)))

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from prodwheels.cli import therock
 from prodwheels.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -53,7 +54,13 @@ def add_request_arguments(parser: argparse.ArgumentParser) -> None:
     add("--cuda-prefix", type=Path, metavar="DIR", help="default: found as docs/building.md says")
     add("--python", default=sys.executable, metavar="EXE", help="the interpreter to build for")
     add("--work-dir", type=Path, metavar="DIR", help="default: ~/.cache/prodwheels")
-    add("--jobs", "-j", type=_positive, metavar="N", help="default: what cores and memory allow")
+    add(
+        "--jobs",
+        "-j",
+        type=therock.positive,
+        metavar="N",
+        help="default: what cores and memory allow",
+    )
 
     caching = parser.add_argument_group("compiler cache")
     either = caching.add_mutually_exclusive_group()
@@ -63,58 +70,102 @@ def add_request_arguments(parser: argparse.ArgumentParser) -> None:
     caching.add_argument("--cache-url", default="", metavar="URL", help="a shared Redis cache")
     caching.add_argument("--distcc", default="", metavar="HOSTS", help="send ccache's misses there")
 
-
-def _positive(text: str) -> int:
-    if not text.isdigit() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a number from 1 up")
-    return int(text)
+    add = parser.add_argument_group("repeating a build").add_argument
+    add("--write-lock", type=Path, metavar="FILE", help="record sources, choices and versions")
+    add("--lock", type=Path, metavar="FILE", help="take them all from such a record")
+    therock.add_therock_arguments(parser)
 
 
 def make_request(args: argparse.Namespace, need_toolchains: bool) -> "Request":
+    """With `need_toolchains`, the request is one to build from: locked sources are fetched too."""
+    if args.lock:
+        from prodwheels.cli.locking import locked_request
+
+        return locked_request(args, need_toolchains, _request)
+    return _request(args, need_toolchains)
+
+
+def _request(args: argparse.Namespace, need_toolchains: bool) -> "Request":
     from prodwheels.environment import isolated_environment, usable_cores, usable_memory_gib
     from prodwheels.plan import Request
-    from prodwheels.recipe import load_recipe
 
-    targets = _targets(args.targets)
-    if args.source and not args.recipes and not all("=" in given for given in args.source):
-        raise InputError("--source needs a recipe to build it with", "As in: torch --source DIR")
-    names = args.recipes or [given.split("=")[0] for given in args.source] or [DEFAULT_RECIPE]
-    recipes = {(recipe := load_recipe(name, args.recipe_dir)).name: recipe for name in names}
-    cache_home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    work_dir = (args.work_dir or cache_home / "prodwheels").resolve()
-    python = shutil.which(args.python)
-    if not python:
-        raise InputError(f"there is no interpreter {args.python}", "Check --python.")
+    python, work_dir = find_python(args.python), work_dir_of(args)
+    targets, warnings = _targets(args, python)
+    recipes, sources = _recipes(args)
+    toolchains = _toolchains(args, targets, python, work_dir, need_toolchains)
+    has_flash = any("flash-attention" in recipe.features for recipe in recipes.values())
     return Request(
         recipes=tuple(recipes.values()),
-        checkouts=_checkouts(args, recipes),
+        checkouts=_checkouts(args, recipes, sources, need_toolchains),
         targets=targets,
         work_dir=work_dir,
-        toolchains=_toolchains(args, targets, Path(python), work_dir, need_toolchains),
-        features=_features(args.feature),
+        toolchains=toolchains,
+        features=_features(therock.feature_choices(args) * has_flash + args.feature),
         profile=args.profile,
-        python=Path(python).absolute(),
+        python=python,
         user_env=isolated_environment(),
         cores=usable_cores(),
         memory_gib=usable_memory_gib(),
         jobs=args.jobs or _inherited_jobs(),
         version_suffix=args.version_suffix,
+        build_number=args.pytorch_build_number,
+        commit_in_version=therock.commit_in_version(args),
         cache=_cache(args),
+        prefix_paths={b: _asked_paths(recipes, found.prefix) for b, found in toolchains.items()},
+        warnings=warnings,
     )
+
+
+def find_python(name: str) -> Path:
+    if not (python := shutil.which(name)):
+        raise InputError(f"there is no interpreter {name}", "Check --python.")
+    return Path(python).absolute()
+
+
+def work_dir_of(args: argparse.Namespace) -> Path:
+    cache_home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(args.work_dir or cache_home / "prodwheels").resolve()
+
+
+def _recipes(args: argparse.Namespace) -> "tuple[dict[str, Recipe], dict[str, Path]]":
+    """The recipes to build, and the checkouts that TheRock's flags give for some of them."""
+    from prodwheels.recipe import load_recipe
+
+    if args.source and not args.recipes and not all("=" in given for given in args.source):
+        raise InputError("--source needs a recipe to build it with", "As in: torch --source DIR")
+    names = args.recipes or [given.split("=")[0] for given in args.source]
+    sources = therock.selected_sources(args, discover=not names)
+    names = [*names, *sources] or [DEFAULT_RECIPE]
+    recipes: dict[str, Recipe] = {}
+    for recipe in (load_recipe(name, args.recipe_dir) for name in names):
+        recipes.setdefault(recipe.name, recipe)
+    return recipes, sources
+
+
+def _asked_paths(recipes: "dict[str, Recipe]", prefix: Path) -> frozenset[str]:
+    asked = {when.prefix_has for recipe in recipes.values() for when in recipe.conditions()}
+    return frozenset(path for path in asked if path and (prefix / path).exists())
 
 
 def _inherited_jobs() -> int | None:
     jobs = os.environ.get("MAX_JOBS", "")
-    return int(jobs) if jobs.isdigit() else None
+    return int(jobs) if jobs.isdecimal() else None
 
 
-def _targets(given: list[str] | None) -> "tuple[Target, ...]":
+def _targets(
+    args: argparse.Namespace, python: Path
+) -> "tuple[tuple[Target, ...], tuple[str, ...]]":
+    """The targets, and a warning if they were not asked for on the command line."""
     from prodwheels.files import read_text
     from prodwheels.targets import parse_targets
 
-    if not given:
+    if given := [*(args.targets or ()), *filter(None, [args.pytorch_rocm_arch])]:
+        texts = (read_text(Path(text[1:])) if text[:1] == "@" else text for text in given)
+        return parse_targets(texts), ()
+    implied, origin = therock.implied_targets(python)
+    if not implied:
         raise InputError("no targets were given", "Add --targets, as in --targets gfx942,sm_90.")
-    return parse_targets(read_text(Path(text[1:])) if text[:1] == "@" else text for text in given)
+    return parse_targets(implied), (f"no --targets: using {implied}, from {origin}",)
 
 
 def _features(given: list[str]) -> "dict[str, Choice]":
@@ -130,7 +181,7 @@ def _features(given: list[str]) -> "dict[str, Choice]":
     return features
 
 
-def _per_recipe(given: list[str], recipes: "dict[str, Recipe]", flag: str) -> dict[str, str]:
+def per_recipe(given: list[str], recipes: "dict[str, Recipe]", flag: str) -> dict[str, str]:
     """`RECIPE=VALUE` settings. A bare value is for the first recipe."""
     values = {}
     for setting in given:
@@ -138,20 +189,27 @@ def _per_recipe(given: list[str], recipes: "dict[str, Recipe]", flag: str) -> di
         if not has_name or "/" in name:
             name, value = next(iter(recipes)), setting
         if name not in recipes:
-            raise InputError(f"{flag} {setting}: {name} is not being built", suggest(name, recipes))
+            raise InputError(
+                f"{flag} {setting}: {name} is not among the recipes", suggest(name, recipes)
+            )
         values[name] = value
     return values
 
 
-def _checkouts(args: argparse.Namespace, recipes: "dict[str, Recipe]") -> "dict[str, Checkout]":
+def _checkouts(
+    args: argparse.Namespace, recipes: "dict[str, Recipe]", found: dict[str, Path], needed: bool
+) -> "dict[str, Checkout]":
     from prodwheels.recipe.template import fill
     from prodwheels.source import read_checkout
 
-    sources = _per_recipe(args.source, recipes, "--source")
-    versions = _per_recipe(args.source_version, recipes, "--source-version")
+    sources = per_recipe(args.source, recipes, "--source")
+    versions = per_recipe(args.source_version, recipes, "--source-version")
+    root = args.root_checkout_dir or therock.default_root()
     checkouts = {}
     for name, recipe in recipes.items():
-        path = sources.get(name) or fill(recipe.source.path, {})
+        path = sources.get(name) or found.get(name) or fill(recipe.source.path, {})
+        if not path and (needed or name not in versions) and (root / recipe.folder).is_dir():
+            path = root / recipe.folder
         checkouts[name] = read_checkout(
             recipe, Path(path).expanduser() if path else None, versions.get(name)
         )

@@ -17,8 +17,10 @@ from prodwheels.targets import Gfx, Sm, Target
 from prodwheels.toolchain import Toolchain
 
 # The user's variables that change what any native build makes.
-_COMPILER_VARIABLES = ("CC", "CXX", "*FLAGS", "CUDAHOSTCXX", "CMAKE_*", "SKBUILD_*", "HIPCC_*")
-_COMPILER_VARIABLES += ("NVCC_*", "HIP_CLANG_PATH", "SOURCE_DATE_EPOCH", "PKG_CONFIG_PATH")
+_COMPILER_VARIABLES = (
+    *("CC", "CXX", "*FLAGS", "CUDAHOSTCXX", "CMAKE_*", "SKBUILD_*", "HIPCC_*", "NVCC_*"),
+    *("HIP_CLANG_PATH", "SOURCE_DATE_EPOCH", "PKG_CONFIG_PATH"),
+)
 _JOB_VARIABLES = ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL")
 _SEARCH_PATHS = ("CMAKE_PREFIX_PATH", "PKG_CONFIG_PATH", "LD_LIBRARY_PATH")
 

@@ -61,19 +61,25 @@ def target_matches(target: Target, globs: tuple[str, ...]) -> bool:
 class Condition(Table):
     """Holds when every key given holds. A key that takes a list also takes one string."""
 
-    backend: Names[Backend] = Field((), description="The variant is for one of these backends.")
-    version: Specifier = Field("", description="The source's version is in this range.")
-    toolchain: Specifier = Field(
-        "", description="The ROCm or CUDA version is in this range. Unknown counts as newest."
+    backend: Names[Backend] = Field(
+        default=(), description="The variant is for one of these backends."
     )
-    targets: Names[str] = Field((), description="Some target matches one of these globs.")
-    profile: Names[Profile] = Field((), description="The build has one of these profiles.")
-    recipe: Names[str] = Field((), description="One of these recipes is part of the same build.")
+    version: Specifier = Field(default="", description="The source's version is in this range.")
+    toolchain: Specifier = Field(
+        default="",
+        description="The ROCm or CUDA version is in this range. Unknown counts as newest.",
+    )
+    targets: Names[str] = Field(default=(), description="Some target matches one of these globs.")
+    profile: Names[Profile] = Field(default=(), description="The build has one of these profiles.")
+    recipe: Names[str] = Field(
+        default=(), description="One of these recipes is part of the same build."
+    )
     prefix_has: str = Field(
-        "", description="The ROCm or CUDA prefix has this path. An unknown prefix has every path."
+        default="",
+        description="The ROCm or CUDA prefix has this path. An unknown prefix has every path.",
     )
     source_lacks: str = Field(
-        "", description="No file of `switch-files` has this word: a fix was not backported."
+        default="", description="No file of `switch-files` has this word: a fix was not backported."
     )
 
     def holds(self, situation: Situation) -> bool:

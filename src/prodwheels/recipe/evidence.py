@@ -12,16 +12,21 @@ class Evidence(Table):
     """Holds when one binary meets every key given. One rule that holds proves the feature."""
 
     backend: tuple[Backend, ...] = Field(
-        (), description="Only for wheels whose binaries use one of these backends."
+        default=(), description="Only for wheels whose binaries use one of these backends."
     )
     library: str = Field(description="Glob for the binary's file name.")
-    needed: tuple[str, ...] = Field((), description="Globs; one must match a DT_NEEDED entry.")
-    text: tuple[str, ...] = Field(
-        (), description="Strings, such as flags or symbol names, that must all be in the file."
+    needed: tuple[str, ...] = Field(
+        default=(), description="Globs; one must match a DT_NEEDED entry."
     )
-    absent_text: tuple[str, ...] = Field((), description="Strings that must not be in the file.")
+    text: tuple[str, ...] = Field(
+        default=(),
+        description="Strings, such as flags or symbol names, that must all be in the file.",
+    )
+    absent_text: tuple[str, ...] = Field(
+        default=(), description="Strings that must not be in the file."
+    )
     kernel: tuple[str, ...] = Field(
-        (), description="Strings that must all be in the GPU code, once decompressed."
+        default=(), description="Strings that must all be in the GPU code, once decompressed."
     )
 
     @model_validator(mode="after")

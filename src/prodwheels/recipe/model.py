@@ -33,115 +33,136 @@ def _pattern(text: str) -> str:
 
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]*$")]
 Variables = dict[Annotated[str, Field(pattern=r"^[A-Za-z_][\w.-]*$")], Template]
+RequirementText = Annotated[str, AfterValidator(_requirement)]
 Command = Annotated[tuple[Template, ...], Field(min_length=1)]
 
 
 class Settings(Table):
     """What goes into a build. Later settings replace earlier values, and lists add up."""
 
-    env: Variables = Field({}, description="Environment variables. These beat the user's.")
-    default_env: Variables = Field({}, description="Variables that the user's own replace.")
-    append_env: Variables = Field({}, description="Flags added to a variable, after a blank.")
-    cmake: Variables = Field({}, description="CMake cache values, whatever the backend forwards.")
+    env: Variables = Field(default={}, description="Environment variables. These beat the user's.")
+    default_env: Variables = Field(default={}, description="Variables that the user's own replace.")
+    append_env: Variables = Field(
+        default={}, description="Flags added to a variable, after a blank."
+    )
+    cmake: Variables = Field(
+        default={}, description="CMake cache values, whatever the backend forwards."
+    )
     config_settings: tuple[Template, ...] = Field(
-        (), description="`key=value` settings for the PEP 517 backend."
+        default=(), description="`key=value` settings for the PEP 517 backend."
     )
-    requires: tuple[Annotated[str, AfterValidator(_requirement)], ...] = Field(
-        (), description="Packages for the build's venv, beyond those that the project declares."
+    requires: tuple[RequirementText, ...] = Field(
+        default=(),
+        description="Packages for the build's venv, beyond those that the project declares.",
     )
-    patches: tuple[Template, ...] = Field((), description="Patch files to apply, in order.")
+    patches: tuple[Template, ...] = Field(default=(), description="Patch files to apply, in order.")
     prepare: tuple[Command, ...] = Field(
-        (), description="Commands, each a list of words, run in a copy of the source."
+        default=(), description="Commands, each a list of words, run in a copy of the source."
     )
     needs_files: tuple[Template, ...] = Field(
-        (), description="Globs that must match before the build starts, relative to the source."
+        default=(),
+        description="Globs that must match before the build starts, relative to the source.",
     )
     dlopen: tuple[str, ...] = Field(
-        (), description="Libraries to preload that no DT_NEEDED names: short names or globs."
+        default=(),
+        description="Libraries to preload that no DT_NEEDED names: short names or globs.",
     )
     global_libraries: tuple[str, ...] = Field(
-        (), description="Libraries whose symbols the project looks up globally."
+        default=(), description="Libraries whose symbols the project looks up globally."
     )
     allow_external: tuple[str, ...] = Field(
-        (), description="SONAMEs that the user's machine is trusted to provide."
+        default=(), description="SONAMEs that the user's machine is trusted to provide."
     )
 
 
 class Rule(Settings):
     """Settings, and when they apply."""
 
-    when: Condition = Field(Condition(), description="The rule applies if this holds.")
-    warning: str = Field("", description="A warning that `plan` and `build` then give.")
+    when: Condition = Field(default=Condition(), description="The rule applies if this holds.")
+    warning: str = Field(default="", description="A warning that `plan` and `build` then give.")
 
 
 class Probe(Table):
     """A small compile that tells, before the build, whether a feature builds for a target."""
 
     file: Template = Field(description="The source file to compile.")
-    flags: tuple[Template, ...] = Field((), description="Flags for `hipcc` or `nvcc`.")
-    per_target: bool = Field(True, description="False for host code: it is compiled once.")
+    flags: tuple[Template, ...] = Field(default=(), description="Flags for `hipcc` or `nvcc`.")
+    per_target: bool = Field(default=True, description="False for host code: it is compiled once.")
     also_targets: Names[str] = Field(
-        (), description="Globs for targets that cannot use the feature, yet are compiled with it."
+        default=(),
+        description="Globs for targets that cannot use the feature, yet are compiled with it.",
     )
 
 
 class Support(Table):
     """How a feature is built in one situation. The first entry whose `when` holds is used."""
 
-    when: Condition = Field(Condition(), description="The entry applies if this holds.")
+    when: Condition = Field(default=Condition(), description="The entry applies if this holds.")
     reason: str = Field(description="Why things are as this entry says; `plan` shows it.")
-    targets: Names[str] = Field(("*",), description="Globs for the targets that can have it.")
-    always: bool = Field(False, description="Upstream has no switch: it cannot be turned off.")
-    required: bool = Field(
-        False, description="The wheel is no use without it: other targets are refused."
+    targets: Names[str] = Field(
+        default=("*",), description="Globs for the targets that can have it."
     )
-    opt_in: bool = Field(False, description="Built only when asked for with `=on`.")
+    always: bool = Field(
+        default=False, description="Upstream has no switch: it cannot be turned off."
+    )
+    required: bool = Field(
+        default=False, description="The wheel is no use without it: other targets are refused."
+    )
+    opt_in: bool = Field(default=False, description="Built only when asked for with `=on`.")
     narrows: bool = Field(
-        True, description="False if upstream compiles it for every target, and fails on others."
+        default=True,
+        description="False if upstream compiles it for every target, and fails on others.",
     )
     plain_targets: bool = Field(
-        False, description="Upstream misses `gfx942:xnack-`: build the plain processor instead."
+        default=False,
+        description="Upstream misses `gfx942:xnack-`: build the plain processor instead.",
     )
-    needs: Names[str] = Field((), description="Earlier features that must be on.")
-    on: Settings = Field(Settings(), description="Settings when the feature is on.")
-    off: Settings = Field(Settings(), description="Settings when it is off.")
-    probe: Probe | None = Field(None, description="A compile to try first.")
+    needs: Names[str] = Field(default=(), description="Earlier features that must be on.")
+    on: Settings = Field(default=Settings(), description="Settings when the feature is on.")
+    off: Settings = Field(default=Settings(), description="Settings when it is off.")
+    probe: Probe | None = Field(default=None, description="A compile to try first.")
 
 
 class Feature(Table):
     """Something optional in a build, with the evidence that it got into the wheel."""
 
-    description: str = Field("", description="One line on what it is.")
-    support: tuple[Support, ...] = Field((), description="How it is built, by situation.")
-    evidence: tuple[Evidence, ...] = Field((), description="What proves it in the wheel.")
+    description: str = Field(default="", description="One line on what it is.")
+    support: tuple[Support, ...] = Field(default=(), description="How it is built, by situation.")
+    evidence: tuple[Evidence, ...] = Field(default=(), description="What proves it in the wheel.")
 
 
 class Source(Table):
     """Where a project's source is, and how to read it."""
 
-    path: Template = Field("", description="Source that comes with the recipe.")
-    folder: str = Field("", description="The checkout's usual folder name; else the recipe's.")
-    repository: str = Field("", description="The git URL that `checkout` uses by default.")
-    ref: str = Field("", description="The branch, tag or commit that it uses by default.")
-    pin_file: str = Field("", description="`RECIPE/PATH`: another checkout's file with the commit.")
+    path: Template = Field(default="", description="Source that comes with the recipe.")
+    folder: str = Field(
+        default="", description="The checkout's usual folder name; else the recipe's."
+    )
+    repository: str = Field(default="", description="The git URL that `checkout` uses by default.")
+    ref: str = Field(default="", description="The branch, tag or commit that it uses by default.")
+    pin_file: str = Field(
+        default="", description="`RECIPE/PATH`: another checkout's file with the commit."
+    )
     related_commits: str = Field(
-        "", description="`RECIPE/PATH`: another checkout's table of commits, in ROCm's format."
+        default="",
+        description="`RECIPE/PATH`: another checkout's table of commits, in ROCm's format.",
     )
     project_dirs: tuple[str, ...] = Field(
-        (".",), description="Where the Python project is: the first of these that has one."
+        default=(".",), description="Where the Python project is: the first of these that has one."
     )
     version_file: str = Field(
-        "", description="A file with the version; else pyproject.toml, else the last tag."
+        default="", description="A file with the version; else pyproject.toml, else the last tag."
     )
     version_pattern: Annotated[str, AfterValidator(_pattern)] = Field(
-        r"(\S+)", description="A regular expression whose group is the version in that file."
+        default=r"(\S+)",
+        description="A regular expression whose group is the version in that file.",
     )
-    versions: Specifier = Field("", description="Known versions. Others get a warning.")
+    versions: Specifier = Field(default="", description="Known versions. Others get a warning.")
     switch_files: tuple[str, ...] = Field(
-        (), description="Globs for build files, one of which must name each feature switch."
+        default=(), description="Globs for build files, one of which must name each feature switch."
     )
     ignore: tuple[str, ...] = Field(
-        ("build", "dist"), description="Top-level names not to copy into the build."
+        default=("build", "dist"), description="Top-level names not to copy into the build."
     )
 
 
@@ -150,27 +171,46 @@ class Recipe(Table):
 
     format_version: Literal[1] = Field(alias="schema", description="The format's version: 1.")
     name: Name = Field(description="The name used on the command line.")
-    description: str = Field("", description="One line on what it builds.")
-    extends: str = Field("", description="A recipe that this one adds to.")
-    backends: Names[Backend] = Field(BACKENDS, description="The backends that it builds for.")
-    depends: Names[str] = Field((), description="Wheels that it is compiled against and pins.")
-    pins: Names[str] = Field((), description="Recipes that it pins when they are built with it.")
-    kernels: bool = Field(True, description="The wheel must hold GPU code for every target.")
-    appends_post: bool = Field(
-        False, description="Upstream ends the version in `.postN` for a build number above 1."
+    description: str = Field(default="", description="One line on what it builds.")
+    extends: str = Field(default="", description="A recipe that this one adds to.")
+    backends: Names[Backend] = Field(
+        default=BACKENDS, description="The backends that it builds for."
     )
-    memory_per_job: float = Field(1.0, gt=0, description="GiB that one compile job may take.")
-    disk: float = Field(0.1, ge=0, description="GiB of disk that a first build takes.")
+    depends: Names[str] = Field(
+        default=(), description="Wheels that it is compiled against and pins."
+    )
+    pins: Names[str] = Field(
+        default=(), description="Recipes that it pins when they are built with it."
+    )
+    kernels: bool = Field(
+        default=True, description="The wheel must hold GPU code for every target."
+    )
+    appends_post: bool = Field(
+        default=False,
+        description="Upstream ends the version in `.postN` for a build number above 1.",
+    )
+    memory_per_job: float = Field(
+        default=1.0, gt=0, description="GiB that one compile job may take."
+    )
+    disk: float = Field(default=0.1, ge=0, description="GiB of disk that a first build takes.")
     inherit_env: tuple[str, ...] = Field(
-        (), description="Globs for the user's variables that change the result of the build."
+        default=(),
+        description="Globs for the user's variables that change the result of the build.",
     )
     sdk_libraries: tuple[str, ...] | None = Field(
-        None, description="Ship only these ROCm libraries and their needs, not the whole SDK."
+        default=None,
+        description="Ship only these ROCm libraries and their needs, not the whole SDK.",
     )
-    source: Source = Field(Source(), description="Where the source is.")
-    build: tuple[Rule, ...] = Field((), description="Rules; all that apply are used, in order.")
-    features: dict[Name, Feature] = Field({}, description="Features, by name.")
-    smoke: tuple[Template, ...] = Field((), description="pytest files that `smoke` runs.")
+    source: Source = Field(default=Source(), description="Where the source is.")
+    build: tuple[Rule, ...] = Field(
+        default=(), description="Rules; all that apply are used, in order."
+    )
+    features: dict[Name, Feature] = Field(default={}, description="Features, by name.")
+    smoke: tuple[Template, ...] = Field(default=(), description="pytest files that `smoke` runs.")
+
+    @property
+    def folder(self) -> str:
+        return self.source.folder or self.name
 
     def conditions(self) -> list[Condition]:
         supports = [entry for feature in self.features.values() for entry in feature.support]

@@ -30,10 +30,14 @@ def _describe(model: type[BaseModel], problem: ErrorDetails, path: Path, lines: 
         message = f"unknown key. {suggest(str(location[-1]), _keys_beside(model, location))}"
     elif problem["type"] == "missing":
         message = "this key is required"
-    elif location == ["schema"]:
+    elif location in (["schema"], ["schema_version"]):
         message = f"this prodwheels cannot read format {problem['input']!r}. {message}"
     elif problem["type"] == "tuple_type":
         message = "should be a list"
+    elif problem["type"] in ("model_type", "dict_type"):
+        message = "should be a table of keys and values"
+    elif problem["type"] == "string_pattern_mismatch":
+        message = f"{problem['input']!r} is not a valid name. {message}"
     key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)
     return f"{path}:{_line_of(location, lines)}: {key.lstrip('.') or 'file'}: {message}"
 
@@ -65,6 +69,6 @@ def _line_of(location: list[int | str], lines: list[str]) -> int:
             found = lines_with(rf"\[\[(.*\.)?{key}\]\]", current)[part:]
         else:
             key = re.escape(part)
-            found = lines_with(rf"(?<![\w-]){key}[\"']?\s*[=.\]]", current)
+            found = lines_with(rf"(?<![\w-]){key}[\"']?\s*[=.:\]]", current)
         current = found[0] if found else current
     return current + 1

@@ -1,6 +1,25 @@
-"""Source trees: reading a checkout, and copying it for a build without changing it."""
+"""Source trees: fetching one, reading one, and copying it for a build without changing it."""
 
 from prodwheels.source.checkout import Checkout, read_checkout
+from prodwheels.source.fetch import FetchOptions, fetch, pin_of, without_credentials
 from prodwheels.source.mirror import Listing, link_history, list_files, mirror
+from prodwheels.source.pins import Patch, Pin, default_pin, pinning_recipe, read_json, read_manifest
 
-__all__ = ["Checkout", "Listing", "link_history", "list_files", "mirror", "read_checkout"]
+__all__ = [
+    "Checkout",
+    "FetchOptions",
+    "Listing",
+    "Patch",
+    "Pin",
+    "default_pin",
+    "fetch",
+    "link_history",
+    "list_files",
+    "mirror",
+    "pin_of",
+    "pinning_recipe",
+    "read_checkout",
+    "read_json",
+    "read_manifest",
+    "without_credentials",
+]

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from prodwheels import process
 
-
 # TheRock's names, so that its checkouts and ours can be told apart from upstream alike.
 UPSTREAM_TAG = "THEROCK_UPSTREAM_DIFFBASE"
 HIPIFY_TAG = "THEROCK_HIPIFY_DIFFBASE"
@@ -44,6 +43,8 @@ def is_hipified(folder: Path) -> bool:
     return git(folder, "merge-base", tagged, "HEAD", check=False).strip() == tagged
 
 
-def changed_files(folder: Path) -> list[str]:
-    """What differs from the commit, here or in a submodule, less what git ignores."""
-    return [line[3:] for line in git(folder, "status", "--porcelain").splitlines()]
+def changed_files(folder: Path, submodules: bool = True) -> list[str]:
+    """What differs from the commit, less what git ignores."""
+    ignore = f"--ignore-submodules={'none' if submodules else 'all'}"
+    listed = git(folder, "status", "--porcelain", "-z", "--no-renames", "-uall", ignore)
+    return [entry[3:] for entry in listed.split("\0") if entry]
