@@ -8,7 +8,7 @@ from prodwheels.binary import read_elf
 from prodwheels.errors import InputError, ProdwheelsError
 from support.native import compile_library, make_wheel
 from support.repairing import adder, contents, evaluate, extension, install_into
-from support.tools import need, run
+from support.tools import need, prodwheels_json, run
 
 VALUE = "import app; result = app.value()"
 
@@ -124,6 +124,9 @@ result = [app.value(), len({{ctypes.cast(copy.c10, ctypes.c_void_p).value for co
     assert evaluate([site], code)[0] == [53, 1]
     (site / "app/bin/tool").chmod(0o755)
     assert run(site / "app/bin/tool", status=53).stderr == ""
+
+    findings = prodwheels_json("check", result.wheel, vendor.wheel)["findings"]
+    assert [finding for finding in findings if finding["wheel"] == result.wheel.name] == []
 
     # An extension that is built later still links, and loads once the package is imported.
     later = compile_library(

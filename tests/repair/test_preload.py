@@ -143,6 +143,19 @@ def test_what_a_provider_lacks_is_an_error_unless_allowed(tmp_path, vendor, pack
     assert result.preloaded == ("libruntime.so.6",)
 
 
+def test_a_damaged_provider_library_matters_only_if_needed(tmp_path, vendor, package, repair):
+    def provider(damaged):
+        cut = {damaged: vendor.files[damaged].read_bytes()[:2000]}
+        return make_wheel(tmp_path, "vendor-runtime", {**vendor.files, **cut})
+
+    with pytest.raises(InputError, match=r"vendor/lib/libbase\.so\.1 is damaged"):
+        repair(package(), provider("vendor/lib/libbase.so.1"))
+    # Looking for a library that no provider has makes it read them all.
+    library = adder(tmp_path / "liba.so", 1, adder(tmp_path / "libhost.so.1", 1))
+    wheel, spoilt = package({"app/liba.so": library}), provider("vendor/lib/libPlugin.so.2")
+    assert repair(wheel, spoilt, graft_from=(tmp_path,)).grafted
+
+
 def test_a_provider_that_sets_itself_up_is_imported_first(tmp_path, vendor, repair):
     """As torchvision needs torch and the GPU runtime, with only torch given."""
     core = adder(tmp_path / "libcore.so", 100, vendor.runtime)

@@ -82,6 +82,7 @@ class Providers:
             for path, member in provider.library_files.items():
                 self._unread.setdefault(_stem(path), []).append((provider, member))
         self._by_name: dict[str, list[Provided]] = {}
+        self._damage: dict[str, str] = {}  # By file name. It matters only if that is asked for.
         self._chosen: dict[str, Provided] = {}
         self._used: set[Provider] = set()
 
@@ -89,11 +90,17 @@ class Providers:
         """Read the files that are likely to answer to these names, on every core."""
         self._read(map(_stem, names))
 
+    def read_all(self) -> None:
+        """The last resort: a SONAME need not resemble its file's name."""
+        self._read(self._unread)
+
     def find(self, name: str) -> Provided | None:
         if name not in self._chosen:
             self.read_ahead([name])
+            if name in self._damage:
+                raise InputError(self._damage[name], "Download or build that wheel again.")
             if name not in self._by_name:
-                self._read(list(self._unread))  # A SONAME need not resemble its file's name.
+                self.read_all()
             if name not in self._by_name:
                 return None
             self._chosen[name] = self._choose(name, self._by_name[name])
@@ -145,7 +152,8 @@ class Providers:
             elf = read_elf_file(provider.reader.extract(member, Path(folder)))
         if elf and elf.problems:
             message = f"{provider.reader.path}: {member.name} is damaged: {elf.problems[0]}"
-            raise InputError(message, "Download or build that wheel again.")
+            self._damage[posixpath.basename(member.name)] = message
+            return None
         if not elf or self._machine not in ("", elf.machine):
             return None
         return Provided(installed_path(member.name), elf, provider)

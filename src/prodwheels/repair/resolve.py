@@ -104,7 +104,11 @@ class Resolver:
     def _add_requested(self) -> None:
         for pattern in (*self._options.dlopen, *self._options.global_libraries):
             found = self._providers.matching(pattern)
-            if not found and pattern in self._options.dlopen:
+            is_required = pattern in self._options.dlopen
+            if not found and is_required:
+                self._providers.read_all()
+                found = self._providers.matching(pattern)
+            if not found and is_required:
                 names = self._providers.short_names()
                 near = suggest(pattern, names) if names else ""
                 raise InputError(

@@ -72,7 +72,7 @@ class _Route:
         )
         self.renamed: dict[str, str] = {}
         for name, need in resolution.needs[own].items():
-            if isinstance(need, Own) and not is_relocatable(name):
+            if isinstance(need, Own):
                 self.rename(name, need)
             elif isinstance(need, Provided) and need.asked_for_as(name) != name:
                 self.renamed[name] = need.name

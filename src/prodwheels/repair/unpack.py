@@ -80,5 +80,10 @@ def _machine(reader: WheelReader, binaries: list[Own]) -> str:
             f"{reader.path.name} is for {', '.join(sorted(platforms))}",
             "Only wheels for Linux with glibc can be repaired.",
         )
-    counts = Counter(own.elf.machine for own in binaries)
+    # Firmware can be ELF too, but it is static, or for a machine that has no platform tag.
+    counts = Counter(
+        own.elf.machine
+        for own in binaries
+        if own.elf.machine in tagged or (own.elf.loadable and "-" not in own.elf.machine)
+    )
     return max(counts, key=lambda name: (name in tagged, counts[name], name), default="")
