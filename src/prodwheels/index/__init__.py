@@ -1,0 +1,6 @@
+"""A static package index that any file server can serve."""
+
+from prodwheels.index.state import State, WheelSet
+from prodwheels.index.store import Index
+
+__all__ = ["Index", "State", "WheelSet"]
