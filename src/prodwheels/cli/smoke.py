@@ -1,0 +1,115 @@
+"""prodwheels smoke"""
+
+import argparse
+import shutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from prodwheels.cli.output import Output
+from prodwheels.cli.text import printable
+from prodwheels.cli.therock import positive
+from prodwheels.errors import InputError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from prodwheels.smoke import Verdict
+
+_STYLES = {"passed": "green", "failed": "bold red", "not tested": "yellow"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("sources", nargs="+", metavar="PATH_OR_INDEX", help="wheels, folders of them, or one index")
+    repeated = {
+        "--package": ("NAME", "what to take from an index (default: every project)"),
+        "--targets": ("T", "the targets to report (default: all that the wheels have code for)"),
+        "--require-gpu-pass": ("T", "fail unless these targets pass on a real GPU"),
+        "--recipe": ("RECIPE", "a recipe whose checks must run (default: matched by name)"),
+    }
+    for flag, (metavar, text) in repeated.items():
+        add(flag, action="append", default=[], metavar=metavar, help=text)
+    add("--recipe-dir", action="append", default=[], type=Path, metavar="DIR", help="your recipes")
+    add("--installer", action="append", choices=("pip", "uv"), help="default: both")
+    add("--python", default=sys.executable, metavar="EXE", help="the interpreter to test with")
+    add("--timeout", type=positive, default=300, metavar="S", help="for each check (default: 300)")
+    add("--skips", type=Path, metavar="FILE", help="known failures, each with an expiry date")
+    add("--results", type=Path, metavar="FILE", help="save the results, for --baseline or nightly")
+    add("--baseline", type=Path, metavar="FILE", help="earlier results to compare times with")
+    add("--work-dir", type=Path, metavar="DIR", help="default: ~/.cache/prodwheels")
+    parser.epilog = """examples:
+  prodwheels smoke wheelhouse
+  prodwheels smoke wheelhouse --require-gpu-pass gfx942 --skips skips.toml
+  prodwheels smoke https://wheels.example.com/staging/ --package torch"""
+
+
+def run(args: argparse.Namespace, output: Output) -> int:
+    from prodwheels import smoke
+    from prodwheels.archive import find_wheels
+    from prodwheels.smoke.remote import index_url
+    from prodwheels.targets import parse_targets
+
+    python = shutil.which(args.python)
+    if not python:
+        raise InputError(f"there is no interpreter {args.python}", "Check --python.")
+    required = parse_targets(args.require_gpu_pass) if args.require_gpu_pass else ()
+    skips = smoke.read_skips(args.skips) if args.skips else ()
+    baseline = smoke.Results.read(args.baseline) if args.baseline else None
+    options = smoke.SmokeOptions(
+        targets=parse_targets(args.targets) if args.targets else (),
+        installers=tuple(dict.fromkeys(args.installer or smoke.INSTALLERS)),
+        python=Path(python).absolute(),
+        recipes=args.recipe,
+        recipe_dirs=args.recipe_dir,
+        timeout=args.timeout,
+        work_dir=args.work_dir,
+        status=output.status,
+    )
+    index = next(filter(None, map(index_url, args.sources)), None)
+    if index and len(args.sources) > 1:
+        raise InputError("an index must be the only source", "Run smoke once for each.")
+    if args.package and not index:
+        raise InputError("--package chooses from an index", "Name the wheels themselves instead.")
+    if index:
+        results = smoke.smoke_index(index, args.package, options)
+    else:
+        results = smoke.smoke_wheels(find_wheels(map(Path, args.sources)), options)
+    if args.results:
+        results.write(args.results)
+    return report(smoke.judge(results, required=required, skips=skips, baseline=baseline), output)
+
+
+def report(verdict: "Verdict", output: Output) -> int:
+    output.result(verdict.model_dump(), lambda console: _render(verdict, console))
+    return 0 if verdict.passed else 1
+
+
+def _render(verdict: "Verdict", console: "Console") -> None:
+    for install in verdict.installs:
+        console.print(f"{install.name} ({install.backend})", style="bold")
+        tried = {check.target for check in install.checks if check.status != "not tested"}
+        for check in (check for check in install.checks if check.target in tried):
+            summary, _, details = check.reason.partition("\n")
+            note = summary or f"{check.seconds:.1f} s"
+            line = f"  {check.status:<10}  {check.target:<7}  {check.name}  ({note})"
+            console.print(printable(line), style=_STYLES[check.status])
+            for detail in details.splitlines():
+                console.print(f"      {printable(detail)}", style="dim")
+    console.print()
+    _render_targets(verdict, console)
+    for warning in verdict.warnings:
+        console.print(f"warning: {printable(warning)}", style="yellow")
+    for problem in verdict.problems:
+        console.print(f"error: {printable(problem)}", style="red")
+    untested = dict.fromkeys(t.target for t in verdict.targets if t.status == "not tested")
+    caveat = f" Not tested: {', '.join(untested)}." if untested else ""
+    console.print(f"{'No check failed' if verdict.passed else 'Failed'}.{caveat}", style="bold")
+
+
+def _render_targets(verdict: "Verdict", console: "Console") -> None:
+    for result in verdict.targets:
+        counts = ", ".join(f"{count} {status}" for status, count in result.counts.items())
+        note = "; ".join(filter(None, (result.reason, counts)))
+        line = f"{result.install} on {result.target}: {result.status} ({note})"
+        console.print(line, style=_STYLES[result.status])

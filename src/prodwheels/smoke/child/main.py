@@ -1,0 +1,68 @@
+"""Does one job in the environment under test: imports packages, or runs pytest checks."""
+
+import ctypes
+import importlib
+import json
+import os
+import runpy
+import site
+import sys
+import tempfile
+import traceback
+from typing import Any
+
+_CAPABILITY_VERSION_3 = 0x20080522
+_CAP_DAC_OVERRIDE = 1 << 1
+
+
+def sibling(name: str) -> dict[str, Any]:
+    """By path: on sys.path, our modules could hide those of the wheels."""
+    return runpy.run_path(os.path.join(os.path.dirname(__file__), f"{name}.py"))
+
+
+def obey_permissions(folder: str) -> bool:
+    """Give up root's right to write anywhere. Returns whether `folder` is now read-only."""
+    libc = ctypes.CDLL(None)
+    header, sets = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)()
+    if libc.capget(header, sets) == 0:
+        sets[0] &= ~_CAP_DAC_OVERRIDE
+        libc.capset(header, sets)
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return True
+    return False
+
+
+def import_packages(job: dict[str, Any], witness: Any) -> None:
+    if job.get("read_only") and not obey_permissions(job["read_only"]):
+        witness.record("unable", reason="this file system does not enforce permissions")
+        return
+    for root in job.get("roots", ()):
+        site.addsitedir(root)
+    for name in job["packages"]:
+        witness.begin(f"import {name}")
+        try:
+            importlib.import_module(name)
+        except BaseException as error:  # An import that calls sys.exit(0) has not worked either.
+            summary = f"import {name}: {type(error).__name__}: {error}"
+            witness.record("error", reason=f"{summary}\n{traceback.format_exc(limit=-4)}")
+            return
+
+
+def main() -> None:
+    with open(sys.argv.pop(1), encoding="utf-8") as file:
+        job = json.load(file)
+    witnessing = sibling("witness")
+    witness = witnessing["Witness"](job)
+    if "packages" in job:
+        import_packages(job, witness)
+    else:
+        sys.path.extend(job["pytest_path"])
+        sibling("checks")["run_checks"](job, witness)
+    witness.record("mapped", files=sorted({path for *_, path in witnessing["mapped_code"]()}))
+    witness.leave()
+
+
+if __name__ == "__main__":
+    main()

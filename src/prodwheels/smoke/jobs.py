@@ -1,0 +1,99 @@
+"""Running a job in the environment under test, and explaining how it ended."""
+
+import json
+import re
+import signal
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from prodwheels import process
+from prodwheels.environment import Venv, isolated_environment
+
+_MAIN = Path(__file__).parent / "child" / "main.py"
+_MOST_STEPS = 100  # The child times each step itself; this only bounds one that cannot.
+_LAST_LINES = 12
+# On the stack of every crash, and never the cause of one.
+_BYSTANDER = re.compile(
+    r"/(python[\d.]*t?|ld-[^/]*|lib(c|dl|m|pthread|ffi|gcc_s|stdc\+\+|python[\d.]*t?)[.-][^/]*)$"
+    r"|/lib-dynload/"
+)
+
+
+@dataclass(frozen=True)
+class Ending:
+    events: list[dict[str, Any]]
+    step: str  # The last that began.
+    fault: str  # Empty if the process ended as it should.
+    output: str
+    seconds: float
+
+    def all(self, event: str) -> list[dict[str, Any]]:
+        return [entry for entry in self.events if entry["event"] == event]
+
+    @property
+    def mapped(self) -> list[str]:
+        return [file for entry in self.all("mapped") for file in entry["files"]]
+
+
+@dataclass(frozen=True)
+class Runner:
+    venv: Venv
+    scratch: Path
+    timeout: int
+
+    def run(
+        self, job: Mapping[str, object], env: Mapping[str, str] = {}, flags: Sequence[str] = ()
+    ) -> Ending:
+        started = time.monotonic()
+        result, events = self._run({**job, "watch_exit": False}, env, flags)
+        seconds = time.monotonic() - started
+        step = next((e["what"] for e in reversed(events) if e["event"] == "begin"), "start-up")
+        output = "\n".join((result.stderr or result.stdout).splitlines()[-_LAST_LINES:])
+        if step == "exit" and not result.returncode:
+            return Ending(events, step, "", output, seconds)
+        witnessed = events
+        if step == "exit" and not _culprit(events):
+            witnessed = self._run({**job, "watch_exit": True}, env, flags)[1]
+        when = "at exit" if step == "exit" else f"during {step}"
+        fault = f"{self._how(result)} {when}{_culprit(witnessed)}\n{output}".rstrip()
+        return Ending(events, step, fault, output, seconds)
+
+    def _run(
+        self, job: Mapping[str, object], env: Mapping[str, str], flags: Sequence[str]
+    ) -> tuple[process.Result, list[dict[str, Any]]]:
+        job_file, events = self.scratch / "job.json", self.scratch / "events.jsonl"
+        events.write_text("")
+        job_file.write_text(json.dumps({**job, "events": str(events), "timeout": self.timeout}))
+        # The user's pytest settings could deselect checks, or load plugins that are not there.
+        own = {k: v for k, v in isolated_environment().items() if not k.startswith("PYTEST_")}
+        own |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "TMPDIR": str(self.scratch)}
+        result = process.run(
+            [self.venv.python, "-I", *flags, _MAIN, job_file],
+            env={**own, **env},
+            cwd=self.scratch,
+            timeout=self.timeout * _MOST_STEPS,
+            check=False,
+        )
+        whole_lines = events.read_text().split("\n")[:-1]
+        return result, [json.loads(line) for line in whole_lines]
+
+    def _how(self, result: process.Result) -> str:
+        stopped_by_faulthandler = re.search(r"^Timeout \(\d+:", result.stderr, re.MULTILINE)
+        if result.timed_out or result.returncode == -signal.SIGALRM or stopped_by_faulthandler:
+            return f"hung for {self.timeout} s"
+        if result.returncode < 0:
+            return f"crashed ({signal.strsignal(-result.returncode)})"
+        return f"exited with status {result.returncode}"
+
+
+def _culprit(events: Sequence[Mapping[str, Any]]) -> str:
+    for fault in (event for event in events if event["event"] == "fault"):
+        suspects = (Path(path).name for path in fault["stack"] if not _BYSTANDER.search(path))
+        if libraries := list(dict.fromkeys(suspects))[:3]:
+            return f", in {', called from '.join(libraries)}"
+        if fault["line"] and not fault["line"].startswith(str(_MAIN.parent)):
+            return f", at {fault['line'].rpartition('site-packages/')[2]}"
+    return ""

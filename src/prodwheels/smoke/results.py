@@ -1,0 +1,57 @@
+"""What happened in a run, before any skip or requirement is applied to it."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from pydantic import BaseModel
+
+from prodwheels.smoke.stored import Stored
+from prodwheels.targets import Backend
+
+Status = Literal["passed", "failed", "not tested"]
+HOST = "cpu"  # The target of the checks that need no GPU.
+
+_WEIGHT: dict[Status, int] = {"not tested": 0, "passed": 1, "failed": 2}
+
+
+class Check(BaseModel, frozen=True):
+    name: str
+    status: Status
+    target: str = HOST
+    reason: str = ""
+    seconds: float = 0
+    version: str = ""  # Of the distribution that it tests.
+
+
+class Install(BaseModel, frozen=True):
+    """One variant's wheels, installed together."""
+
+    name: str
+    backend: Backend
+    wheels: dict[str, str]  # The SHA-256 of each: a result holds for these bytes only.
+    targets: tuple[str, ...]  # GPUs.
+    checks: tuple[Check, ...]
+
+
+class Results(Stored, frozen=True):
+    installs: tuple[Install, ...]
+
+
+def merge(runs: Iterable[Results]) -> Results:
+    """The runs of several machines as one. A failure anywhere stands; a pass beats no test."""
+    alike: dict[frozenset[tuple[str, str]], list[Install]] = {}
+    for run in runs:
+        for install in run.installs:
+            alike.setdefault(frozenset(install.wheels.items()), []).append(install)
+    return Results(installs=tuple(map(_merged, alike.values())))
+
+
+def _merged(installs: list[Install]) -> Install:
+    checks: dict[tuple[str, str], Check] = {}
+    for check in (check for install in installs for check in install.checks):
+        other = checks.setdefault((check.target, check.name), check)
+        if _WEIGHT[check.status] > _WEIGHT[other.status]:
+            checks[check.target, check.name] = check
+    targets = dict.fromkeys(target for install in installs for target in install.targets)
+    update = {"targets": tuple(targets), "checks": tuple(checks.values())}
+    return installs[0].model_copy(update=update)

@@ -1,0 +1,125 @@
+"""A recipe's pytest checks. After a crash or a hang, the rest go on in a new process."""
+
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from prodwheels.errors import InputError
+from prodwheels.files import read_toml
+from prodwheels.recipe import Recipe
+from prodwheels.recipe.template import fill
+from prodwheels.smoke.gpus import Gpu
+from prodwheels.smoke.hosts import gpu_libraries
+from prodwheels.smoke.jobs import Runner
+from prodwheels.smoke.results import HOST, Check
+from prodwheels.targets import Backend
+
+_PYTEST_PACKAGES = ("pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py")
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    distributions: frozenset[str]  # Any of these names marks a wheel as the recipe's.
+    paths: tuple[Path, ...]
+
+
+def suite_of(recipe: Recipe) -> Suite:
+    try:
+        paths = tuple(Path(fill(path, {})) for path in recipe.smoke)
+    except KeyError as error:
+        raise InputError(
+            f"the recipe '{recipe.name}' has {{{error.args[0]}}} in `smoke`",
+            "Only {recipe_dir} has a value there.",
+        ) from None
+    names = [recipe.name]
+    project = Path(fill(recipe.source.path, {}), "pyproject.toml")
+    if recipe.source.path and project.is_file():
+        names.append(read_toml(project).get("project", {}).get("name", recipe.name))
+    return Suite(recipe.name, frozenset(map(canonicalize_name, names)), paths)
+
+
+def run_suite(
+    runner: Runner, suite: Suite, backend: Backend, targets: Sequence[str], gpus: Mapping[str, Gpu]
+) -> Iterator[Check]:
+    for number, path in enumerate(suite.paths):
+        job = _job(runner, path, runner.scratch / f"checks-{suite.name}-{number}", backend)
+        on_gpu: list[str] = []
+        checks = list(_run_all(runner, job, None, on_gpu))
+        for target in targets:
+            if target in gpus and on_gpu:
+                checks += _run_all(runner, job, gpus[target], [])
+            else:
+                reason = f"this machine has no {target} GPU"
+                checks += [
+                    Check(name=name, target=target, status="not tested", reason=reason)
+                    for name in on_gpu
+                ]
+        yield from (c.model_copy(update={"name": f"{suite.name}/{c.name}"}) for c in checks)
+
+
+def _job(runner: Runner, path: Path, folder: Path, backend: Backend) -> dict[str, object]:
+    """On a copy, so that nothing is written beside the recipe and no conftest above it is read."""
+    if not path.exists():
+        raise InputError(f"there are no smoke checks at {path}", "Correct `smoke` in the recipe.")
+    if path.is_dir():
+        shutil.copytree(path, folder, ignore=shutil.ignore_patterns("__pycache__"))
+    else:
+        folder.mkdir()
+        for file in (path, *path.parent.glob("conftest.py")):
+            shutil.copy(file, folder)
+    return {
+        "folder": str(folder),
+        # Relative to the child's working folder: pytest reads brackets in a path as parameters.
+        "paths": [folder.name if path.is_dir() else f"{folder.name}/{path.name}"],
+        "temp": str(runner.scratch / "pytest-temp"),
+        "backend": backend,
+        "pytest_path": [str(_lend_pytest(runner.scratch / "pytest"))],
+    }
+
+
+def _lend_pytest(folder: Path) -> Path:
+    """Our own, which is pure Python: no index is needed, and no wheel of the set is replaced."""
+    if not folder.exists():
+        folder.mkdir()
+        for spec in filter(None, map(find_spec, _PYTEST_PACKAGES)):
+            origin = Path(str(spec.origin))
+            source = origin.parent if spec.submodule_search_locations else origin
+            (folder / source.name).symlink_to(source)
+    return folder
+
+
+def _run_all(
+    runner: Runner, job: Mapping[str, object], gpu: Gpu | None, on_gpu: list[str]
+) -> Iterator[Check]:
+    """The host's checks, or one GPU's. `on_gpu` receives the names of those that need one."""
+    target = gpu.target if gpu else HOST
+    done: dict[str, Check] = {}
+    mapped: list[str] = []
+    while True:
+        settings = {**job, "gpu": gpu and gpu.target, "done": list(done)}
+        ending = runner.run(settings, gpu.env if gpu else {})
+        mapped += ending.mapped
+        to_run = []
+        for collected in ending.all("collected"):
+            to_run, on_gpu[:] = collected["to_run"], collected["on_gpu"]
+        for result in ending.all("result"):
+            done[result["name"]] = Check.model_validate({**result, "target": target})
+        errors = [f"{error['reason']}\n{ending.output}" for error in ending.all("error")]
+        in_check = "::" in ending.step and ending.step not in done
+        if not in_check and (left := [name for name in to_run if name not in done]):
+            errors.append(f"pytest stopped in {left[0]}, with {len(left)} checks left")
+        if fault := ending.fault or next(iter(errors), ""):
+            name = ending.step if in_check else "pytest"
+            done[name] = Check(name=name, target=target, status="failed", reason=fault)
+        if not in_check:
+            break
+    yield from done.values()
+    # Libraries that are opened on first use show only once the checks have run.
+    libraries = gpu_libraries(runner, mapped)
+    if libraries.status == "failed":
+        yield libraries.model_copy(update={"target": target})
