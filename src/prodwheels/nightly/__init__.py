@@ -1,0 +1,21 @@
+"""Build, check, compare, smoke-test, and only then publish."""
+
+from prodwheels.nightly.admission import refuse_rehearsals, refuse_unless_checked
+from prodwheels.nightly.build import build, ci_plan
+from prodwheels.nightly.config import Config, read_config
+from prodwheels.nightly.gate import gate, smoke
+from prodwheels.nightly.record import Night
+from prodwheels.nightly.tonight import Tonight
+
+__all__ = [
+    "Config",
+    "Night",
+    "Tonight",
+    "build",
+    "ci_plan",
+    "gate",
+    "read_config",
+    "refuse_rehearsals",
+    "refuse_unless_checked",
+    "smoke",
+]

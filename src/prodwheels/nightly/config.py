@@ -1,0 +1,109 @@
+"""The nightly's configuration file. Its paths are relative to the file itself."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+
+from prodwheels.errors import InputError
+from prodwheels.files import read_toml
+from prodwheels.plan import Choice
+from prodwheels.recipe import Profile
+from prodwheels.recipe.base import Table
+from prodwheels.recipe.condition import Names
+from prodwheels.recipe.validation import validate
+from prodwheels.targets import Target, parse_targets
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _lower_case(value: object) -> object:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return value.lower() if isinstance(value, str) else value
+
+
+def _targets(value: object) -> tuple[Target, ...]:
+    texts = _listed(value)
+    if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
+        raise ValueError('should be text, such as "gfx942, sm_90", or a list of it')
+    try:
+        return parse_targets(texts) if any(map(str.strip, texts)) else ()
+    except InputError as error:
+        raise ValueError(f"{error.message}. {error.hint}") from None
+
+
+Words = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Targets = Annotated[tuple[Target, ...], PlainValidator(_targets)]
+
+
+class Build(Table):
+    before: tuple[Annotated[tuple[str, ...], Field(min_length=1)], ...] = Field(
+        default=(),
+        description="Commands, each a list of words, that fetch the sources or a toolchain.",
+    )
+    sources: dict[str, str] = Field(default={}, description="Each recipe's checkout.")
+    features: dict[str, Annotated[Choice, BeforeValidator(_lower_case)]] = Field(
+        default={}, description="`on`, `off` or `auto`, by feature."
+    )
+    profile: Annotated[Profile, BeforeValidator(_lower_case)] = Field(
+        default="release", description="`release` or `quick`."
+    )
+    rocm_prefix: str = Field(default="", description="As for `build`.")
+    cuda_prefix: str = Field(default="", description="As for `build`.")
+    arguments: tuple[str, ...] = Field(
+        default=(), description="Further words for `prodwheels build`."
+    )
+
+
+class Gate(Table):
+    require: Names[str] = Field(default=(), description="Features that the binaries must hold.")
+    require_gpu_pass: Targets = Field(
+        default=(), description="Targets that must pass on a real GPU."
+    )
+    allow_external: Words = Field(default=(), description="Libraries that users' machines provide.")
+    waive: Words = Field(default=(), description="Errors of `check` that count as warnings.")
+    skips: str = Field(default="", description="The file of known failures.")
+    installers: Names[Literal["pip", "uv"]] = Field(
+        default=("pip", "uv"), min_length=1, description="What to install with."
+    )
+    timeout: int = Field(default=300, gt=0, description="Seconds that one smoke check may take.")
+
+
+class Publish(Table):
+    index: str = Field(min_length=1, description="The index's folder.")
+    keep: int | None = Field(default=None, gt=0, description="How many sets to keep; else all.")
+    stage: bool = Field(
+        default=False, description="Only stage a good set, for a person to promote."
+    )
+    allow_quick: bool = Field(default=False, description="Publish builds of the quick profile too.")
+
+
+class Config(Table):
+    format_version: Literal[1] = Field(alias="schema", description="The format's version: 1.")
+    recipes: Words = Field(min_length=1, description="Names or paths.")
+    targets: Targets = Field(description="As for `--targets`.")
+    recipe_dirs: Words = Field(default=(), description="Folders of your own recipes.")
+    python: str = Field(default="", description="The interpreter to build for and to test with.")
+    work_dir: str = Field(default="", description="Build trees and test environments.")
+    history: str = Field(
+        default="nights", description="Each night's record; it must outlive the night."
+    )
+    build: Build = Build()
+    gate: Gate = Gate()
+    publish: Publish | None = Field(default=None, description="Without it, nothing is published.")
+
+    @model_validator(mode="after")
+    def _targets_agree(self) -> Self:
+        built = {target.base for target in self.targets}
+        if not built:
+            raise ValueError("`targets` is empty")
+        if others := [str(t) for t in self.gate.require_gpu_pass if t.base not in built]:
+            raise ValueError(f"require-gpu-pass has {', '.join(others)}, which `targets` lacks")
+        return self
+
+
+def read_config(path: Path) -> Config:
+    return validate(Config, read_toml(path), path)

@@ -1,0 +1,45 @@
+"""A night as an HTML page, JUnit XML and Markdown. Text from wheels and logs stays text."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+
+from prodwheels.files import write_text
+from prodwheels.nightly.plots import plots
+from prodwheels.nightly.record import Night
+
+REPORTS = ("report.html", "junit.xml", "summary.md")
+
+# No escape makes these legal in XML, and the last range would reorder the text around it.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff\ufffe\uffff\u202a-\u202e]")
+_LONGEST_IN_MARKDOWN = 400
+
+
+def write_reports(night: Night, past: Sequence[Night], folder: Path) -> None:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=select_autoescape(("html", "xml")),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters["code"] = _code_span
+    environment.filters["first_line"] = lambda text: text.partition("\n")[0]
+    environment.filters["other_lines"] = lambda text: text.partition("\n")[2]
+    charts = plots([*past, night])
+    for name in REPORTS:
+        text = environment.get_template(name).render(night=night, plots=charts)
+        write_text(folder / name, _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", text))
+
+
+def _code_span(text: str) -> str:
+    """Only inside a code span does Markdown make no link, mention, image or tag of text."""
+    line = " ".join(text.split())
+    line = line if len(line) <= _LONGEST_IN_MARKDOWN else f"{line[:_LONGEST_IN_MARKDOWN]}..."
+    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
+    # A table splits its cells at a bar before it reads any code span.
+    line = line.replace("|", "\N{BROKEN BAR}")
+    return f"{fence} {line} {fence}" if line else ""

@@ -1,0 +1,95 @@
+"""One night: its settings, its name, and the folder that its steps share."""
+
+import re
+import shutil
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self
+
+from prodwheels.errors import InputError, suggest
+from prodwheels.nightly.config import Config, read_config
+from prodwheels.recipe import feature_evidence, load_recipe
+from prodwheels.smoke import Skip, read_skips
+
+NIGHT_NAME = re.compile(r"[0-9]+(\.[0-9]+)*")
+
+
+@dataclass(frozen=True)
+class Tonight:
+    config: Config
+    base: Path  # The folder of the configuration file.
+    name: str
+    output_dir: Path | None = None
+    status: Callable[[str], None] = lambda message: None
+
+    @classmethod
+    def open(
+        cls, config: Path, name: str | None, output_dir: Path | None, status: Callable[[str], None]
+    ) -> Self:
+        """Reads all that the gate will, so that a mistake shows before hours of building."""
+        name = name or datetime.now(UTC).strftime("%Y%m%d")
+        if not NIGHT_NAME.fullmatch(name):
+            raise InputError(
+                f"'{name}' cannot name a night, which goes into versions",
+                "Write it as 20260131, or 20260131.2 for a second try.",
+            )
+        folder = output_dir and output_dir.absolute()
+        tonight = cls(read_config(config), config.absolute().parent, name, folder, status)
+        tonight.skips()
+        for recipe in tonight.recipes:
+            load_recipe(recipe, tonight.recipe_dirs)
+        features = feature_evidence(tonight.recipe_dirs)
+        for feature in set(tonight.config.gate.require) - features.keys():
+            raise InputError(f"{config}: unknown feature '{feature}'", suggest(feature, features))
+        return tonight
+
+    def path(self, written: str) -> Path:
+        return self.base / Path(written).expanduser()
+
+    def skips(self) -> tuple[Skip, ...]:
+        return read_skips(self.path(self.config.gate.skips)) if self.config.gate.skips else ()
+
+    @property
+    def recipes(self) -> list[str]:
+        return [
+            str(self.path(name)) if "/" in name or name.endswith(".toml") else name
+            for name in self.config.recipes
+        ]
+
+    @property
+    def recipe_dirs(self) -> list[Path]:
+        return [self.path(folder) for folder in self.config.recipe_dirs]
+
+    @property
+    def python(self) -> Path:
+        written = self.config.python or sys.executable
+        found = shutil.which(self.path(written) if "/" in written else written)
+        if not found:
+            raise InputError(f"there is no interpreter {written}", "Correct `python`.")
+        return Path(found)
+
+    @property
+    def history(self) -> Path:
+        return self.path(self.config.history)
+
+    @property
+    def folder(self) -> Path:
+        return self.output_dir or self.history / self.name
+
+    @property
+    def wheels_dir(self) -> Path:
+        return self.folder / "wheels"
+
+    @property
+    def builds_dir(self) -> Path:
+        return self.folder / "builds"
+
+    @property
+    def results_dir(self) -> Path:
+        return self.folder / "results"
+
+    def wheels(self) -> list[Path]:
+        return sorted(self.wheels_dir.glob("*.whl"))
