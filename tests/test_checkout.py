@@ -210,6 +210,9 @@ def test_related_commits_as_people_save_it(tmp_path):
     path.write_text("\nubuntu,pytorch,apex,m,bbb,u")
     with pytest.raises(InputError, match="related:2: not a line of the form"):
         read_related_commits(path)
+    path.write_text("pytorch|ubuntu|apex|m|bbb|u")
+    with pytest.raises(InputError, match="no line that starts with ubuntu"):
+        read_related_commits(path)
 
 
 @pytest.mark.parametrize(

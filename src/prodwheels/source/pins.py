@@ -1,7 +1,6 @@
 """Which commit of which repository to check out: manifests, related_commits and pin files."""
 
 import json
-import os
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -88,7 +87,7 @@ def read_related_commits(path: Path) -> dict[str, Pin]:
     for number, line in enumerate(read_text(path).splitlines(), 1):
         if not line.strip() or line.lstrip().startswith("#"):
             continue
-        fields = [field.strip() for field in line.strip().removesuffix("|").split("|")]
+        fields = [field.strip().strip('"') for field in line.strip().removesuffix("|").split("|")]
         try:
             system, _, project, branch, commit, origin = fields
             pin = Pin(repo=origin, commit=commit, branch=branch)
@@ -98,6 +97,11 @@ def read_related_commits(path: Path) -> dict[str, Pin]:
             ) from None
         if system.lower() == "ubuntu":
             pins.setdefault(project.lower(), pin)
+    if not pins:
+        # Else every project would quietly get its newest commit.
+        raise InputError(
+            f"{path} has no line that starts with ubuntu", f"Write lines as {_RELATED_COLUMNS}."
+        )
     return pins
 
 
@@ -113,7 +117,7 @@ def default_pin(recipe: Recipe, checkouts: Mapping[str, Path]) -> tuple[str, str
     def in_checkout(location: str) -> Path | None:
         name, _, relative = location.partition("/")
         path = checkouts[name] / relative if name in checkouts else None
-        return path if path and os.path.isfile(path) else None
+        return path if path and path.is_file() else None
 
     table = in_checkout(source.related_commits)
     if table and (pin := read_related_commits(table).get(recipe.name)):
