@@ -188,6 +188,16 @@ def test_missing_symbol_across_wheels(tmp_path, wheel, check, imports, tracer):
     assert not imports(wheels)
 
 
+def test_an_unreachable_library_does_not_hide_a_missing_symbol(tmp_path, wheel, check, tracer):
+    source = "int tracer(), __kmpc_fork_call(); int f() { return tracer() + __kmpc_fork_call(); }"
+    library = compile_library(tmp_path / "libx.so", source, needs=[tracer])
+    report = check(
+        [wheel("app", [library, tracer])], "error unreachable-library", "error missing-symbol"
+    )
+    assert "needs __kmpc_fork_call, which" in report.findings[1].message
+    check([wheel("app", [library])], "error missing-library")
+
+
 def test_missing_symbol_version(tmp_path, wheel, check, imports):
     def versioned(version):
         (tmp_path / "map").write_text(f"{version} {{ global: *; }};")

@@ -1,14 +1,16 @@
 """Findings about archives, tags, metadata and sets of variants."""
 
+import re
 import struct
 import zipfile
 
 import pytest
 
+from prodwheels.check import CODES
 from support.gpu_code import cuda_fatbin, cuda_library, hip_bundle, hip_library
 from support.native import compile_library
 from support.repairing import adder, extension
-from support.tools import prodwheels, prodwheels_json
+from support.tools import REPO, prodwheels, prodwheels_json
 
 UNRESOLVED = "error unresolved-requirement"
 NEEDS_2_25 = "long getrandom(void *, long, int); long f(void) { return getrandom(0, 0, 0); }"
@@ -187,3 +189,8 @@ def test_command(tmp_path, wheel):
     (finding,) = prodwheels_json("check", folder, "--budget", "app=1kB", status=1)["findings"]
     assert finding.keys() == {"code", "severity", "wheel", "file", "message", "fix"}
     assert "not a size" in prodwheels("check", folder, "--budget", "big", status=2).stderr
+
+
+def test_the_manual_has_a_row_for_each_finding():
+    rows = re.findall(r"^\| `([a-z-]+)` \|", (REPO / "docs/check.md").read_text(), re.MULTILINE)
+    assert [row for row in rows if row in CODES] == list(CODES)

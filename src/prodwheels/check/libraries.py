@@ -7,6 +7,7 @@ from prodwheels.check.imports import Rehearsal, Use
 from prodwheels.check.install import Install
 from prodwheels.check.model import Code, Finding, error_if, listing
 from prodwheels.linkage import Library, Link, is_relocatable
+from prodwheels.scan import WheelReport
 
 _WHY_IT_MAY_PASS = {
     "spare": "; nothing in the set links this library",
@@ -108,19 +109,26 @@ def _builder_paths(install: Install, library: Library, not_found: list[str]) -> 
 def _undeclared(rehearsal: Rehearsal) -> Iterator[Finding]:
     """A library that is in the set, but that pip would not install for the wheel that needs it."""
     install = rehearsal.install
-    borrowed: dict[tuple[str, str], Link] = {}
-    declared = {p.wheel: set(install.pulled_in(p.wheel)) for p in rehearsal.processes}
+    borrowed: dict[WheelReport, dict[WheelReport, Link]] = {}
     for use in rehearsal.uses:
-        wheel = use.process.wheel
-        if wheel in install.suppliers or not use.matters:
-            continue
-        for link in use.load.links:
-            if link.found and install.wheel_of[link.found] not in declared[wheel]:
-                borrowed.setdefault((wheel.path.name, install.wheel_of[link.found].name), link)
-    for (name, provider), link in borrowed.items():
-        message = f"{link.needed_by.name} takes {link.name} from {provider}, which is not required"
-        fix = f"Add {provider} to the wheel's requirements, so that pip installs it."
-        yield Finding("unresolved-requirement", "warning", name, "", message, fix)
+        if use.matters and use.process.wheel not in install.suppliers:
+            links = borrowed.setdefault(use.process.wheel, {})
+            for link in use.load.links:
+                if link.found:
+                    links.setdefault(install.wheel_of[link.found], link)
+    for wheel, links in borrowed.items():
+        installed = set(install.pulled_in(wheel))
+        # Requiring torch brings NVIDIA's wheels too, so whatever brings the most comes first.
+        brings = {other: install.pulled_in(other, ()) for other in links if other not in installed}
+        for other in sorted(brings, key=lambda other: -len(brings[other])):
+            if other not in installed:
+                installed.update(brings[other])
+                user, name = links[other].needed_by.name, links[other].name
+                message = f"{user} takes {name} from {other.name}, which is not required"
+                fix = f"Add {other.name} to the wheel's requirements, so that pip installs it."
+                yield Finding(
+                    "unresolved-requirement", "warning", wheel.path.name, "", message, fix
+                )
 
 
 def _dlopen_names(rehearsal: Rehearsal) -> Iterator[Finding]:

@@ -8,7 +8,7 @@ from prodwheels.check import system
 from prodwheels.check.imports import Process, Rehearsal, Use
 from prodwheels.check.install import Install
 from prodwheels.check.model import Finding, error_if, listing
-from prodwheels.linkage import Library
+from prodwheels.linkage import Library, closure
 
 _Definitions = dict[str, list[tuple[Library, Symbol]]]
 
@@ -59,14 +59,15 @@ def _unresolved(
     install: Install, use: Use, wanted: dict[Library, list[Symbol]], definitions: _Definitions
 ) -> Iterator[Finding]:
     process = use.process
-    scopes = (
-        set(use.load.scope),
-        process.global_scope,
-        process.imported if process.uses_global else (),
-    )
-    externals = {link.name for link in use.load.links if not link.found} | process.global_externals
-    if use.load.missing or any(install.binary_of[lib].symbols is None for lib in use.load.scope):
-        return  # Whatever is undefined may be in the library that is missing or unreadable.
+    linked = set(use.load.scope)
+    externals = {link.name for link in use.load.links if not link.found}
+    if use.load.missing:  # Go on as if every shipped library were reached: that fault is told of.
+        reachable = closure(use.load.scope, install.providers)
+        linked, externals = linked.union(reachable.libraries), set(reachable.unresolved)
+    if any(install.binary_of[library].symbols is None for library in linked):
+        return  # Whatever is undefined may be in the library that could not be read.
+    externals |= process.global_externals
+    scopes = (linked, process.global_scope, process.imported if process.uses_global else ())
     for library in use.load.new:
         nowhere, elsewhere = [], {}
         for symbol in wanted[library]:
@@ -110,10 +111,8 @@ def _clashes(install: Install, process: Process) -> Iterator[Finding]:
         for owner, symbols in captured.items():
             state = [s.name for s in symbols if s.is_data and library.elf.is_writable(s.address)]
             names = listing((*state, *(symbol.name for symbol in symbols)))
-            effect = "share, and may both destroy, one variable" if state else "run the same code"
-            message = (
-                f"{owner.name} is loaded globally and exports {names} too, so the two {effect}"
-            )
+            effect = "both use, and may destroy, one variable" if state else "its own are not used"
+            message = f"{owner.name} is loaded globally and exports {names} too, so {effect}"
             fix = f"Hide those symbols in one of them, or preload {owner.name} locally."
             yield install.finding("symbol-clash", error_if(bool(state)), library, message, fix)
 

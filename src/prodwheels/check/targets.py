@@ -57,7 +57,10 @@ class TargetCheck:
     def _missing(self, holder: Holder, targets: list[Target]) -> Iterator[Finding]:
         if not (lacking := [t for t in targets if self._status(holder, t) == "none"]):
             return
-        names, held = listing(lacking, _SHOWN), listing(holder.code.counts, _SHOWN) or "nothing"
+        names, held = (
+            listing(lacking, _SHOWN),
+            listing(sorted(holder.code.counts), _SHOWN) or "nothing",
+        )
         message = f"it has no {'code' if holder.is_library else 'files'} for {names}, only {held}"
         if not self.asked:
             message += ", though other code in the set is built for that"
