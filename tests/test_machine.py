@@ -49,5 +49,5 @@ def test_the_estimate_follows_the_recent_pace():
     estimate = Estimate(lambda: next(times))
     assert estimate.seconds_left(0, 1000) is None
     assert estimate.seconds_left(500, 1000) == 100
-    estimate.seconds_left(600, 1000)
-    assert duration(estimate.seconds_left(610, 1000)) == "7 h 35 min"
+    estimate.seconds_left(520, 1000)
+    assert duration(estimate.seconds_left(540, 1000)) == "5 h 07 min"

@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from rich.status import Status
 
 _SECONDS_BETWEEN_LOG_LINES = 30
-_SECONDS_REMEMBERED = 600
+_SHARE_REMEMBERED = 0.03
+_FEWEST_REMEMBERED = 20
 
 
 def duration(seconds: float) -> str:
@@ -22,7 +23,7 @@ def duration(seconds: float) -> str:
 
 
 class Estimate:
-    """Time left at the recent pace, since kinds of file take very different times."""
+    """Time left at the recent pace, as cache hits and kinds of file differ widely."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
@@ -33,7 +34,8 @@ class Estimate:
         if samples and done < samples[-1][1]:  # ninja started again.
             samples.clear()
         samples.append((now, done))
-        while len(samples) > 2 and now - samples[1][0] > _SECONDS_REMEMBERED:
+        remembered = max(_FEWEST_REMEMBERED, total * _SHARE_REMEMBERED)
+        while len(samples) > 2 and done - samples[1][1] >= remembered:
             samples.popleft()
         then, done_then = samples[0]
         return (total - done) * (now - then) / (done - done_then) if done > done_then else None

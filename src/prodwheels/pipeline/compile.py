@@ -11,7 +11,7 @@ from prodwheels.errors import ProdwheelsError
 from prodwheels.files import write_text
 from prodwheels.pipeline.context import Context, emptied
 from prodwheels.pipeline.stamps import Stamps, contents, digest, identities
-from prodwheels.pipeline.workspace import install
+from prodwheels.pipeline.workspace import install, source_names, without_dependencies
 from prodwheels.plan import Step
 
 _NINJA_STATUS = re.compile(r"\[(\d+)/(\d+)\] ")
@@ -27,7 +27,8 @@ def compile_wheel(
     inputs = digest(configuration, compilers, workspace, identities(dependencies))
 
     def work() -> list[Path]:
-        _discard_stale(step, configuration, compilers)
+        # A project that globs for its sources sees a new file only when it is configured again.
+        _discard_stale(step, digest(configuration, source_names(step)), compilers)
         write_text(step.folder.cache_values, json.dumps(step.cmake, indent=1, ensure_ascii=False))
         _install_dependencies(context, step, dependencies)
         _install_backend_requirements(context, step)
@@ -112,8 +113,8 @@ def _install_backend_requirements(context: Context, step: Step) -> None:
         raise ProdwheelsError(
             f"{step.recipe.name}'s build backend failed: {error}", f"Full log: {step.folder.log}"
         ) from error
-    if requires:
-        install(context, step, sorted(requires))
+    if wanted := without_dependencies(step, sorted(requires)):
+        install(context, step, wanted)
 
 
 def _run(

@@ -121,7 +121,7 @@ def check_features(context: Context, step: Step, source_digest: str) -> list[Pro
         (name, feature.probe, target)
         for name, feature in step.features.items()
         if feature.probe
-        for target in (feature.targets if feature.probe.per_target else feature.targets[:1])
+        for target in feature.probed
     ]
     if toolchain is None or not probes:
         return []
@@ -150,7 +150,7 @@ def _try(
     if probe.per_target:
         return Problem(
             f"{name} does not compile for {target} in this checkout: {error}",
-            f"Leave {target} out, or give --feature {name}=off.",
+            f"Leave {target} out or, where `plan` shows a switch for it, turn {name} off.",
         )
     return Problem(
         f"{name} does not compile with this toolchain: {error}",

@@ -1,8 +1,12 @@
 """A step's own venv and its own copy of the source. The user's are only ever read."""
 
+import json
+import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+
+from packaging.utils import canonicalize_name
 
 from prodwheels import process
 from prodwheels.environment import Venv
@@ -30,6 +34,7 @@ def make_venv(context: Context, step: Step) -> str:
     pyproject = _checkout_path(step) / step.checkout.project_dir / "pyproject.toml"
     declared = read_toml(pyproject).get("build-system", {}) if pyproject.is_file() else {}
     requires = ["build", *declared.get("requires", _DEFAULT_BUILD_REQUIRES), *step.requires]
+    requires = without_dependencies(step, requires)
     python, venv = context.request.python, Venv(step.folder.venv)
     inputs = digest(identities([python.resolve()]), requires)
 
@@ -45,6 +50,16 @@ def make_venv(context: Context, step: Step) -> str:
 
     context.stage(step.folder.root, "venv", f"{step.recipe.name} venv", inputs, work)
     return inputs
+
+
+def without_dependencies(step: Step, requires: Iterable[str]) -> list[str]:
+    """A project that builds against torch must get this build's, never the index's."""
+    ours = {canonicalize_name(name) for name in step.recipe.depends}
+    return [
+        text
+        for text in requires
+        if canonicalize_name(re.split(r"[^\w.-]", text.strip())[0]) not in ours
+    ]
 
 
 def install(context: Context, step: Step, arguments: Sequence[str]) -> None:
@@ -63,7 +78,7 @@ def copy_source(context: Context, step: Step) -> str:
     scripts = [Path(word) for command in step.prepare for word in command[1:] if word[:1] == "/"]
     read = contents(file for file in (*step.patches, *scripts) if file.is_file())
     inputs = digest(root, listing, step.checkout.commit, step.prepare, step.patches, read)
-    record = folder.root / "source-files.json"
+    record = _record(step)
 
     def work() -> list[Path]:
         folder.source.mkdir(parents=True, exist_ok=True)
@@ -79,6 +94,15 @@ def copy_source(context: Context, step: Step) -> str:
 
     context.stage(folder.root, "source", f"{step.recipe.name} source", inputs, work)
     return digest(contents([record]), step.checkout.commit)
+
+
+def _record(step: Step) -> Path:
+    return step.folder.root / "source-files.json"
+
+
+def source_names(step: Step) -> list[str]:
+    """The files that `copy_source` last put in the step's copy."""
+    return sorted(json.loads(_record(step).read_text()))
 
 
 def _prepared(context: Context, step: Step, root: Path, listing: Listing) -> Path:

@@ -1,0 +1,149 @@
+"""A ROCm prefix as a set of wheels."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from packaging.version import InvalidVersion, Version
+
+from prodwheels import __version__, resources
+from prodwheels.binary import BUNDLE_MAGIC, COMPRESSED_BUNDLE_MAGIC
+from prodwheels.errors import InputError
+from prodwheels.files import sha256_file
+from prodwheels.sdk import gpu_code
+from prodwheels.sdk.contents import Contents, choose_contents
+from prodwheels.sdk.dependencies import find_opens, resolve_needs
+from prodwheels.sdk.gpu_code import Selection
+from prodwheels.sdk.inventory import Binary, take_inventory
+from prodwheels.sdk.layout import lay_out
+from prodwheels.sdk.licences import find_licences, own_licence
+from prodwheels.sdk.prefix import Prefix
+from prodwheels.sdk.staging import load_warnings, site_path, stage_binaries
+from prodwheels.sdk.trim import trim_bundle_file
+from prodwheels.sdk.writing import platform_tag, write_wheel
+from prodwheels.targets import Target
+
+
+@dataclass(frozen=True)
+class SdkResult:
+    wheels: tuple[Path, ...]  # Each after those that it requires.
+    version: str
+    targets: tuple[str, ...]
+    libraries: tuple[str, ...]  # Short names.
+    warnings: tuple[str, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "wheels": [str(wheel) for wheel in self.wheels],
+            "version": self.version,
+            "targets": list(self.targets),
+            "libraries": list(self.libraries),
+            "warnings": list(self.warnings),
+        }
+
+
+def prefix_fingerprint(prefix: Path) -> str:
+    """Changes when the wheels would, without reading any library."""
+    found = Prefix(prefix)
+    # The package database stands for the system libraries that ROCm's need.
+    files = (*found.files().values(), found.dpkg.root / "var/lib/dpkg/status")
+    states = [(str(f), (s := f.stat()).st_size, s.st_mtime_ns) for f in files if f.exists()]
+    return hashlib.sha256(ascii(states).encode()).hexdigest()
+
+
+def build_sdk(
+    prefix: Path,
+    version: str,
+    output_dir: Path,
+    *,
+    targets: Sequence[Target] = (),
+    devel: bool = True,
+    roots: Sequence[str] | None = None,
+    status: Callable[[str], None] = lambda message: None,
+) -> SdkResult:
+    """`roots` are short names or SONAMEs: only those libraries and what they use are shipped."""
+    sdk_version, selection, source = _parsed(version), Selection.of(targets), Prefix(prefix)
+    inventory = take_inventory(source)
+    resolve_needs(inventory, source)
+    find_opens(inventory)
+    contents = choose_contents(inventory, roots, devel)
+    named = {data: gpu_code.data_target(data.path) for data in contents.data}
+    contents.data = [data for data, code in named.items() if not code or selection.wants(code)]
+    codes = {binary: gpu_code.code_targets(binary) for binary in contents.binaries}
+    served = list(dict.fromkeys(target.processor for target in selection.targets))
+    served = served or gpu_code.served_processors(
+        [found for found in codes.values() if found], set(named.values())
+    )
+    warnings = [*contents.warnings, *_uncovered(codes, selection)]
+    wheel_version = _with_label(sdk_version, contents, selection, devel)
+
+    output_dir.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=output_dir, prefix=".sdk-", suffix=".partial") as scratch:
+        site, made = Path(scratch, "site"), []
+        stage_binaries(contents, codes, selection, site, status)
+        _trim_data(contents, selection, site)
+        warnings += load_warnings(contents, source, site)
+        versions = (str(sdk_version), wheel_version)
+        for wheel in lay_out(contents, inventory, site, versions, served, devel):
+            status(f"writing {wheel.name}")
+            licences, unlicensed = find_licences(source, wheel.sources)
+            if unlicensed:
+                warnings.append(f"{wheel.name}: no licence was found for {unlicensed[0]}")
+            # One tag for all, since no part works without the core.
+            platform = platform_tag(contents.binaries) if wheel.name != "rocm" else "any"
+            licences |= own_licence()
+            made.append(write_wheel(wheel, wheel_version, platform, licences, Path(scratch)))
+        wheels = tuple(wheel.replace(output_dir / wheel.name) for wheel in made)
+    for warning in warnings:
+        status(f"warning: {warning}")
+    libraries = tuple(sorted(contents.short_names.values()))
+    return SdkResult(wheels, wheel_version, tuple(served), libraries, tuple(warnings))
+
+
+def _parsed(version: str) -> Version:
+    try:
+        return Version(version)
+    except InvalidVersion:
+        raise InputError(f"'{version}' is not a version", "Write it as 6.4.3.") from None
+
+
+def _with_label(version: Version, contents: Contents, selection: Selection, devel: bool) -> str:
+    """A local label made from what ships.
+
+    It tells these wheels from AMD's, and an SDK for other targets or with other libraries from
+    this one: pip takes an installed wheel of the pinned version for the right one.
+    """
+    files = {binary.path: binary.source for binary in contents.binaries}
+    files |= {data.path: data.source for data in contents.data}
+    files |= {file.name: file for file in resources.runtime_dir().glob("*.py")}
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        digests = sorted(zip(files, pool.map(sha256_file, files.values()), strict=True))
+    inputs = (__version__, sorted(map(str, selection.targets)), devel, digests)
+    label = "pw" + hashlib.sha256(ascii(inputs).encode()).hexdigest()[:8]
+    return f"{version}{'.' if version.local else '+'}{label}"
+
+
+def _uncovered(codes: dict[Binary, set[str]], selection: Selection) -> Iterator[str]:
+    for target in selection.targets:
+        lacking = [
+            b.name for b, found in codes.items() if found and not gpu_code.covers(found, target)
+        ]
+        if lacking:
+            yield f"the prefix has no {target} code in {', '.join(sorted(lacking))}"
+
+
+def _trim_data(contents: Contents, selection: Selection, site: Path) -> None:
+    """Some kernel files hold every target's code in one bundle."""
+    for data in contents.data if selection.targets else ():
+        if data.path.endswith((".hsaco", ".co", ".hipfb")) and not gpu_code.data_target(data.path):
+            with data.source.open("rb") as file:
+                head = file.read(len(BUNDLE_MAGIC))
+            if head.startswith((BUNDLE_MAGIC, COMPRESSED_BUNDLE_MAGIC)):
+                trimmed = site / site_path(data.package, data.path)
+                trimmed.parent.mkdir(parents=True, exist_ok=True)
+                trim_bundle_file(data.source, trimmed, selection)

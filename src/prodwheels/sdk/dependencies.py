@@ -1,0 +1,134 @@
+"""What each binary needs, whether it says so in DT_NEEDED or asks dlopen for it."""
+
+import mmap
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from prodwheels.binary import FormatError, read_elf
+from prodwheels.manylinux import DRIVER_LIBRARIES, is_system_library
+from prodwheels.sdk.inventory import Binary, Inventory
+from prodwheels.sdk.prefix import LLVM, MACHINE, MULTIARCH, Prefix
+
+_SYSDEPS = "lib/rocm_sysdeps/lib"
+# A process can hold only one of each, so these keep the SONAME that lets the loader share them.
+_UNIQUE = re.compile(r"lib(LLVM|clang|[gi]?omp)\b|libiomp5")
+_LIBRARY_NAME = re.compile(rb"lib[\w+.-]{1,100}\.so[.\d]*(?=\0)")
+# Names that are put together at run time, or that a compiler may fold into instructions.
+_ALSO_OPENS = {
+    "amdhip64": ("amd_comgr", "hiprtc-builtins"),
+    "hiprtc": ("amd_comgr", "hiprtc-builtins"),
+    "hsa-runtime64": ("hsa-amd-aqlprofile64",),
+}
+
+
+def resolve_needs(inventory: Inventory, prefix: Prefix) -> None:
+    """Fill in `needs`, and add the libraries from outside ROCm that manylinux does not promise."""
+    known = _by_name(inventory)
+    root = prefix.dpkg.root
+    folders = [*prefix.library_folders, *_system_folders(root)]
+    for binary in inventory.binaries:  # It grows as foreign libraries are found.
+        for name in binary.elf.needed:
+            if is_system_library(name) or name in DRIVER_LIBRARIES:
+                continue
+            if name not in known and (found := _find_foreign(name, binary, folders)):
+                known[name] = known.setdefault(found.elf.soname or name, found)
+                if known[name] is found:
+                    inventory.binaries.append(found)
+            if name in known:
+                binary.needs[name] = known[name]
+            else:
+                binary.missing.append(name)
+
+
+def find_opens(inventory: Inventory) -> None:
+    """Fill in `opens`: the libraries that ROCm's own binaries name in their constant strings."""
+    known = _by_name(inventory)
+    own = [b for b in inventory.binaries if not b.foreign and not b.path.startswith(f"{LLVM}/")]
+    known |= {re.sub(r"\.so\..*", ".so", n): b for n, b in known.items() if b.foreign}
+    for binary in own:
+        binary.opens = {name: known[name] for name in _names_in(binary) if name in known}
+        for library in inventory.binaries:
+            if library.is_library and library.stem in _ALSO_OPENS.get(binary.stem, ()):
+                binary.opens[library.name] = library
+
+
+def closure(start: Iterable[Binary], edges: Callable[[Binary], Iterable[Binary]]) -> list[Binary]:
+    """Everything that can be reached, each after what it leads to."""
+    order: list[Binary] = []
+    seen: set[Binary] = set()
+    stack: list[tuple[Binary | None, Iterator[Binary]]] = [(None, iter(start))]
+    while stack:
+        binary, rest = stack[-1]
+        if following := next((other for other in rest if other not in seen), None):
+            seen.add(following)
+            stack.append((following, iter(edges(following))))
+        else:
+            stack.pop()
+            order += [binary] if binary else []
+    return order
+
+
+def needs_of(binary: Binary) -> Iterable[Binary]:
+    return binary.needs.values()
+
+
+def uses_of(binary: Binary) -> Iterable[Binary]:
+    return [*binary.needs.values(), *binary.opens.values()]
+
+
+def _by_name(inventory: Inventory) -> dict[str, Binary]:
+    known = {posixpath.basename(path): b for path, b in inventory.library_names.items()}
+    return known | {b.elf.soname or b.name: b for b in inventory.binaries if b.is_library}
+
+
+def _find_foreign(name: str, needer: Binary, folders: list[Path]) -> Binary | None:
+    if name.startswith("libpython"):  # Each Python brings its own.
+        return None
+    origin = str(needer.source.parent)
+    own = [
+        Path(entry.replace("${ORIGIN}", origin).replace("$ORIGIN", origin))
+        for entry in needer.elf.runpath or needer.elf.rpath
+    ]
+    for path in (folder / name for folder in (*own, *folders) if folder.is_absolute()):
+        try:
+            with path.open("rb") as file:
+                elf = read_elf(file)
+        except (OSError, FormatError):
+            continue
+        if elf.loadable and elf.machine == MACHINE:
+            place = _foreign_place(posixpath.basename(elf.soname or name))
+            return Binary(path.resolve(), place, elf, is_library=True, foreign=True)
+    return None
+
+
+def _foreign_place(soname: str) -> str:
+    if _UNIQUE.match(soname):
+        return f"{LLVM}/lib/{soname}"
+    # Under its own name, it and the user's copy (Python's libffi, say) would stand in for each other.
+    return f"{_SYSDEPS}/librocm_sysdeps_{soname.removeprefix('lib')}"
+
+
+def _system_folders(root: Path) -> list[Path]:
+    lines = [
+        line.partition("#")[0].strip()
+        for path in sorted(root.glob("etc/ld.so.conf.d/*.conf"))
+        for line in path.read_text(errors="replace").splitlines()
+    ]
+    listed = [line[1:] for line in lines if line.startswith("/")]
+    return [root / name for name in (*listed, f"usr/{MULTIARCH}", "usr/lib64", "usr/lib")]
+
+
+def _names_in(binary: Binary) -> list[str]:
+    section = binary.elf.section(".rodata")
+    if not section:
+        return []
+    with (
+        binary.source.open("rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as image,
+    ):
+        found = _LIBRARY_NAME.findall(image, section.offset, section.offset + section.size)
+    # A string need not start after a zero: the bytes before it may look like part of a name.
+    texts = [text.decode() for text in found]
+    return sorted({text[at.start() :] for text in texts for at in re.finditer("lib", text)})

@@ -1,0 +1,95 @@
+"""Which GPU code and kernel data the chosen targets need."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from prodwheels.binary import (
+    HIP_SECTION,
+    Bundle,
+    BundleEntry,
+    Region,
+    kernel_data_name,
+    read_bundles,
+)
+from prodwheels.errors import InputError
+from prodwheels.sdk.inventory import Binary
+from prodwheels.targets import Gfx, Target
+from prodwheels.targets.catalogue import GENERIC_GFX, KNOWN_GFX
+
+
+@dataclass(frozen=True)
+class Selection:
+    """With no targets, everything is selected."""
+
+    targets: tuple[Gfx, ...]
+
+    @classmethod
+    def of(cls, targets: Sequence[Target]) -> "Selection":
+        # A GPU that runs generic code prefers its own, and its kernel data is never generic.
+        chosen = dict.fromkeys(
+            Gfx(processor, target.features)
+            for target in targets
+            if isinstance(target, Gfx)
+            for processor in GENERIC_GFX.get(target.processor, (target.processor,))
+        )
+        if targets and not chosen:
+            raise InputError(
+                f"{', '.join(map(str, targets))}: a ROCm SDK has code for AMD GPUs only",
+                "Give gfx targets, as in gfx90a,gfx1100.",
+            )
+        return cls(tuple(chosen))
+
+    def wants(self, code: str) -> bool:
+        return not self.targets or any(runs(target, code) for target in self.targets)
+
+    def kept(self, bundle: Bundle) -> list[BundleEntry]:
+        """The host's entry, portable code such as SPIR-V, and what the targets run."""
+        native = [entry for entry in bundle.entries if entry.target.startswith("gfx")]
+        wanted = [entry for entry in native if self.wants(entry.target)]
+        # An emptied bundle would hide from `check` that the library lacks the target.
+        wanted = wanted or sorted(native, key=lambda entry: entry.size)[:1]
+        return [entry for entry in bundle.entries if entry in wanted or entry not in native]
+
+
+def runs(target: Gfx, code: str) -> bool:
+    """Like `Gfx.runs`, and a family such as gfx11xx runs on each of its members."""
+    if family := re.fullmatch(r"(gfx\d+)(x+)", code):
+        return bool(re.fullmatch(family[1] + "." * len(family[2]), target.processor))
+    return target.runs(code)
+
+
+def data_target(path: str) -> str:
+    """The target that a data file is named after, if any."""
+    name = kernel_data_name(f"package/{path.lower()}.co" if path.endswith(".kpack") else f"/{path}")
+    return name.target if name else ""
+
+
+def processor_of(code: str) -> str:
+    """Empty for code that several processors share."""
+    processor = code.partition(":")[0]
+    return "" if processor.endswith(("-generic", "x")) else processor
+
+
+def code_targets(binary: Binary) -> set[str]:
+    section = binary.elf.section(HIP_SECTION)
+    if not section:
+        return set()
+    with binary.source.open("rb") as file:
+        try:
+            bundles = list(read_bundles(Region(file, section.offset, section.size)))
+        except InputError as error:
+            raise InputError(f"{binary.source}: {error.message}", error.hint) from error
+    return {entry.target for bundle in bundles for entry in bundle.entries if entry.target}
+
+
+def covers(codes: Iterable[str], target: Gfx) -> bool:
+    return any(runs(target, code) or not code.startswith("gfx") for code in codes)
+
+
+def served_processors(libraries: list[set[str]], data: set[str]) -> list[str]:
+    """The processors that every library has code for; failing that, those that any has."""
+    seen = {processor_of(code) for codes in (*libraries, data) for code in codes}
+    named = sorted(processor for processor in seen if processor.startswith("gfx"))
+    candidates = named or sorted(KNOWN_GFX - set(GENERIC_GFX)) * bool(libraries)
+    return [p for p in candidates if all(covers(codes, Gfx(p)) for codes in libraries)] or named

@@ -1,0 +1,63 @@
+"""The licence texts of the files that a wheel ships."""
+
+import re
+from collections.abc import Iterable
+from importlib import metadata
+from pathlib import Path
+
+from prodwheels.resources import runtime_dir
+from prodwheels.sdk.prefix import Prefix, walk
+
+_LICENCE = re.compile(r"licen[cs]e|copying|copyright|notice", re.IGNORECASE)
+# Debian's copyright files point to the long texts instead of repeating them.
+_COMMON = re.compile(r"usr/share/common-licenses/(\w(?:[\w.-]*\w)?)")
+
+
+def own_licence() -> dict[str, Path]:
+    """Ours, which covers the runtime."""
+    path = runtime_dir().parent / "LICENSE"
+    if not path.is_file():
+        installed = metadata.files("prodwheels") or ()
+        path = next(Path(file.locate()) for file in installed if file.match("licenses/LICENSE"))
+    return {"prodwheels/LICENSE": path}
+
+
+def find_licences(prefix: Prefix, sources: Iterable[Path]) -> tuple[dict[str, Path], list[Path]]:
+    """The texts, by name under .dist-info/licenses, and the sources for which none was found."""
+    by_owner: dict[str | None, list[Path]] = {}
+    for source in sources:
+        by_owner.setdefault(prefix.dpkg.owner(source), []).append(source)
+    in_prefix = _in_prefix(prefix)
+    found: dict[str, Path] = {}
+    uncovered: list[Path] = []
+    for owner, owned in by_owner.items():
+        texts = _of_package(prefix, owner) if owner else {}
+        found |= texts
+        for source in () if texts else owned:
+            if in_prefix and source.is_relative_to(prefix.path):
+                found |= in_prefix
+            else:
+                uncovered.append(source)
+    return dict(sorted(found.items())), uncovered
+
+
+def _of_package(prefix: Prefix, package: str) -> dict[str, Path]:
+    root = prefix.dpkg.root
+    path = root / "usr/share/doc" / package / "copyright"
+    if not path.is_file():
+        return {}
+    common = _COMMON.findall(path.read_text(errors="replace"))
+    texts = {
+        f"common-licenses/{name}": root / "usr/share/common-licenses" / name for name in common
+    }
+    return {f"{package}/copyright": path} | {n: text for n, text in texts.items() if text.is_file()}
+
+
+def _in_prefix(prefix: Prefix) -> dict[str, Path]:
+    paths = [Path(path) for folder in prefix.documentation() for path in walk(folder)]
+    paths += [] if prefix.shared else prefix.path.iterdir()
+    return {
+        str(path.relative_to(prefix.path)).removeprefix("share/doc/"): path
+        for path in paths
+        if _LICENCE.search(path.name) and path.is_file()
+    }

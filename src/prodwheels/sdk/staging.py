@@ -1,0 +1,132 @@
+"""Each binary as it will ship: trimmed, with relative search paths, and shown to load."""
+
+import os
+import posixpath
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from prodwheels import patchelf, process
+from prodwheels.binary import read_elf
+from prodwheels.errors import ProdwheelsError
+from prodwheels.sdk.contents import PACKAGES, Contents
+from prodwheels.sdk.forwarder import forwarding_library
+from prodwheels.sdk.gpu_code import Selection
+from prodwheels.sdk.inventory import Binary
+from prodwheels.sdk.prefix import Prefix
+from prodwheels.sdk.trim import code_digest, trim_library
+
+# Apart from lib/, where the devel root needs the same names as links for the linker.
+_ALIASES = "lib/rocm_aliases"
+_LOAD = "import ctypes, os, sys; ctypes.CDLL(sys.argv[1]); os._exit(0)"
+_LOAD_SECONDS = 120
+_MOST_THREADS = 4  # patchelf holds a whole library in memory.
+
+
+def site_path(package: str, path: str) -> str:
+    return f"{PACKAGES[package][1]}/{path}"
+
+
+def stage_binaries(
+    contents: Contents,
+    codes: dict[Binary, set[str]],
+    selection: Selection,
+    site: Path,
+    status: Callable[[str], None],
+) -> None:
+    """Lay the binaries out under `site` as pip will."""
+
+    def stage(binary: Binary) -> None:
+        staged = site / site_path(binary.package, binary.path)
+        staged.parent.mkdir(parents=True, exist_ok=True)
+        trimmed = not all(map(selection.wants, codes[binary]))
+        if trimmed:
+            status(f"trimming {binary.name}")
+            trim_library(binary.source, staged, selection)
+        else:
+            shutil.copyfile(binary.source, staged)
+        staged.chmod(0o755)
+        if binary.elf.dynamic:
+            patchelf.edit(staged, _edit_for(binary))
+        if trimmed:
+            _verify_trim(binary, staged, selection)
+
+    with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MOST_THREADS)) as pool:
+        list(pool.map(stage, sorted(contents.binaries, key=lambda b: -b.source.stat().st_size)))
+    for path, library in aliases(contents).items():
+        alias = site / site_path(library.package, path)
+        alias.parent.mkdir(parents=True, exist_ok=True)
+        folder = _from_origin(path, posixpath.dirname(library.path))
+        alias.write_bytes(forwarding_library(library.source, library.name, folder))
+
+
+def aliases(contents: Contents) -> dict[str, Binary]:
+    """The second names by which libraries are opened, as paths in their own packages."""
+    return {
+        f"{_ALIASES}/{name}": library
+        for binary in contents.binaries
+        for name, library in binary.opens.items()
+        if name != library.name and library is not binary
+    }
+
+
+def _edit_for(binary: Binary) -> patchelf.Edit:
+    folders = [(other.package, posixpath.dirname(other.path)) for other in binary.needs.values()]
+    folders += [
+        (other.package, posixpath.dirname(other.path) if name == other.name else _ALIASES)
+        for name, other in binary.opens.items()
+        if other is not binary
+    ]
+    own = site_path(binary.package, binary.path)
+    entries = [_from_origin(own, site_path(*folder)) for folder in folders]
+    # In the devel root, all packages are one tree.
+    entries += [_from_origin(binary.path, folder) for _, folder in folders]
+    return patchelf.Edit(
+        search_path=list(dict.fromkeys(entries)),
+        soname=binary.name if binary.is_library else None,
+        replace_needed={name: other.name for name, other in binary.needs.items()},
+    )
+
+
+def _from_origin(file: str, folder: str) -> str:
+    relative = posixpath.relpath(f"/{folder}", posixpath.dirname(f"/{file}"))
+    return "$ORIGIN" if relative == "." else f"$ORIGIN/{relative}"
+
+
+def _verify_trim(binary: Binary, staged: Path, selection: Selection) -> None:
+    with staged.open("rb") as file:
+        problems = list(read_elf(file).problems)
+    if not problems and code_digest(staged, selection) != code_digest(binary.source, selection):
+        problems.append("the code objects that it keeps are not the original's")
+    if problems:
+        raise ProdwheelsError(
+            f"trimming damaged {binary.name}: {problems[0]}",
+            "Leave out --targets to ship it whole, and please report this.",
+        )
+
+
+def load_warnings(contents: Contents, prefix: Prefix, site: Path) -> Iterator[str]:
+    """Load every library in a child. One that no longer loads is an error."""
+
+    def failure(path: Path, env: dict[str, str]) -> str:
+        command = [sys.executable, "-I", "-S", "-c", _LOAD, str(path)]
+        result = process.run(command, env=env, timeout=_LOAD_SECONDS, check=False)
+        said = result.stderr.strip().rpartition("\n")[2] or f"exit status {result.returncode}"
+        return "it hangs" if result.timed_out else said if result.returncode else ""
+
+    libraries = [binary for binary in contents.binaries if binary.is_library]
+    staged = [site / site_path(library.package, library.path) for library in libraries]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        failures = list(pool.map(lambda path: failure(path, {}), staged))
+    folders = {*prefix.library_folders, *(library.source.parent for library in libraries)}
+    original_env = {"LD_LIBRARY_PATH": ":".join(sorted(map(str, folders)))}
+    for library, now in zip(libraries, failures, strict=True):
+        if now and not failure(library.source, original_env):
+            raise ProdwheelsError(
+                f"{library.source} loads, but its copy in the wheel does not: {now}",
+                "Please report this, with that library's version.",
+            )
+        if now:
+            yield f"{library.name} does not load on this machine, nor does its original: {now}"
