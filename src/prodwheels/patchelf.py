@@ -23,6 +23,7 @@ class Edit:
     soname: str | None = None
     replace_needed: Mapping[str, str] = field(default_factory=dict)
     remove_needed: Collection[str] = ()
+    clear_executable_stack: bool = False
 
 
 def set_search_path(path: Path, entries: Sequence[str], *, force_rpath: bool = True) -> Elf:
@@ -87,6 +88,8 @@ def _wanted_paths(before: Elf, change: Edit) -> tuple[tuple[str, ...], tuple[str
 
 def _patchelf_runs(before: Elf, change: Edit) -> Iterator[list[str]]:
     arguments = []
+    if change.clear_executable_stack and before.executable_stack:
+        yield ["--clear-execstack"]
     if change.soname not in (None, before.soname):
         arguments += ["--set-soname", str(change.soname)]
     for name in before.needed:
@@ -111,13 +114,14 @@ def _faults(before: Elf, change: Edit, after: Elf) -> Iterator[str]:
     renamed = change.replace_needed
     needed = [renamed.get(n, n) for n in before.needed if n not in change.remove_needed]
     versions = {renamed.get(name, name): v for name, v in before.version_needs.items()}
+    executable_stack = before.executable_stack and not change.clear_executable_stack
     for what, wanted, found in (
         ("search path", _wanted_paths(before, change), (after.rpath, after.runpath)),
         ("SONAME", change.soname or before.soname, after.soname),
         ("list of needed libraries", needed, list(after.needed)),
         ("list of needed versions", versions, dict(after.version_needs)),
         ("interpreter", before.interpreter, after.interpreter),
-        ("request for an executable stack", before.executable_stack, after.executable_stack),
+        ("request for an executable stack", executable_stack, after.executable_stack),
     ):
         if found != wanted:
             yield f"its {what} is {found}, not {wanted}"

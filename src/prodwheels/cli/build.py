@@ -39,6 +39,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SONAME",
         help="a library that the user's machine is trusted to provide",
     )
+    add(
+        "--waive",
+        action="append",
+        default=[],
+        metavar="CODE[:GLOB]",
+        help="errors of `check` that count as warnings",
+    )
     add("--preflight-only", action="store_true", help="stop before the first long compile")
     add(
         "--clean",
@@ -83,6 +90,7 @@ def run(args: argparse.Namespace, output: Output) -> int:
         pip_arguments=tuple(f"{flag}={value}" for flag, value in pip_flags.items() if value),
         sdk_devel=args.sdk_devel,
         allow_external=tuple(args.allow_external),
+        waive=tuple(args.waive),
         clean=args.clean,
         preflight_only=args.preflight_only,
     )

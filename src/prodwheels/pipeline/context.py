@@ -28,6 +28,7 @@ class BuildOptions:
     pip_arguments: tuple[str, ...] = ()
     sdk_devel: bool = False
     allow_external: tuple[str, ...] = ()
+    waive: tuple[str, ...] = ()
     clean: bool = False
     preflight_only: bool = False
 

@@ -107,7 +107,12 @@ def check_dependencies(step: Step, available: Collection[str]) -> list[Problem]:
 def check_coverage(context: Context, sdk: Sequence[Path]) -> list[Problem]:
     """The final check would find a target that the SDK's libraries lack, but hours later."""
     findings = findings_of(context, "SDK check", sdk)
-    return [Problem(f["message"], f["fix"]) for f in findings if f["severity"] == "error"]
+    return [
+        Problem("{code}: {wheel}: {file}: {message}".format_map(finding), finding["fix"])
+        for finding in findings
+        # A finding about the whole set must wait for the whole set: an SDK need hold no GPU code.
+        if finding["severity"] == "error" and finding["file"]
+    ]
 
 
 def _matches(source: Path, pattern: str) -> Iterator[Path]:

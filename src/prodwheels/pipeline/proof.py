@@ -44,14 +44,15 @@ def findings_of(context: Context, what: str, wheels: Sequence[Path]) -> list[Fin
     variant = context.variant
     external = [name for step in variant.steps for name in step.allow_external]
     external += context.options.allow_external
+    waive = [*(text for step in variant.steps for text in step.waive), *context.options.waive]
     targets = [target for target in variant.targets if target.backend != "cpu"]
     stamps = Stamps(variant.folder)
-    inputs = digest(tool_digest(), identities(wheels), targets, external)
+    inputs = digest(tool_digest(), identities(wheels), targets, external, waive)
     if stamps.is_current(what, inputs):
         context.skipped(what)
     else:
         with context.timed(what):
-            report = check_wheels(wheels, targets=targets, allow_external=external)
+            report = check_wheels(wheels, targets=targets, allow_external=external, waive=waive)
         stamps.record(what, inputs, result=report.to_json()["findings"])
     return list(stamps.result(what))
 

@@ -36,8 +36,9 @@ class VariantBuild:
     wheels: dict[str, Path] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     cache_counts: Counter[str] = field(default_factory=Counter)
+    # A recipe's name need not be its distribution's.
+    _by_recipe: dict[str, Path] = field(default_factory=dict)
     _workspaces: dict[str, tuple[str, str]] = field(default_factory=dict)
-    _built: dict[str, Path] = field(default_factory=dict)
 
     def check_toolchain(self) -> list[preflight.Problem]:
         context, toolchain = self.context, self.context.variant.toolchain
@@ -86,8 +87,9 @@ class VariantBuild:
             self.cache_counts += counts
             verify_features(self.context, step, built)
             self._add_nvidia_wheels(step, built)
-            self._built[step.recipe.name] = self._repair(step, built)
-            self._add([self._built[step.recipe.name]])
+            repaired = self._repair(step, built)
+            self._add([repaired])
+            self._by_recipe[step.recipe.name] = repaired
         self.findings = check_set(self.context, list(self.wheels.values()))
 
     def _add(self, wheels: Sequence[Path]) -> None:
@@ -117,12 +119,15 @@ class VariantBuild:
     def _repair(self, step: Step, built: Path) -> Path:
         context, toolchain = self.context, self.context.variant.toolchain
         providers = list(self.wheels.values())
+        known = self.wheels | self._by_recipe
+        pinned = [known[n] for n in (*step.recipe.depends, *step.recipe.pins) if n in known]
         options = RepairOptions(
             dlopen=step.dlopen,
             global_libraries=step.global_libraries,
             allow_external=(*step.allow_external, *context.options.allow_external),
             graft_from=toolchain.library_dirs if toolchain else (),
             local_version=Version(step.version).local,
+            pins=tuple("{}=={}".format(*parse_wheel_filename(wheel.name)) for wheel in pinned),
         )
 
         def work() -> list[Path]:

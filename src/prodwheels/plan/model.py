@@ -110,6 +110,7 @@ class Step:
     dlopen: tuple[str, ...]
     global_libraries: tuple[str, ...]
     allow_external: tuple[str, ...]
+    waive: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:

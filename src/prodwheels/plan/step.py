@@ -79,6 +79,12 @@ def plan_step(request: Request, recipe: Recipe, situation: Situation, folder: St
         dlopen=gathered("dlopen"),
         global_libraries=gathered("global_libraries"),
         allow_external=gathered("allow_external"),
+        waive=tuple(
+            text
+            for decision in decisions.values()
+            if decision.support and 0 < len(decision.plan.targets) < len(situation.targets)
+            for text in decision.support.waive
+        ),
         warnings=tuple(rule.warning for rule in rules if rule.warning),
     )
 

@@ -117,6 +117,10 @@ class Support(Table):
         default=False,
         description="Upstream misses `gfx942:xnack-`: build the plain processor instead.",
     )
+    waive: Names[str] = Field(
+        default=(),
+        description="`CODE:GLOB` errors of `check` to expect if only some targets get it.",
+    )
     needs: Names[str] = Field(default=(), description="Earlier features that must be on.")
     on: Settings = Field(default=Settings(), description="Settings when the feature is on.")
     off: Settings = Field(default=Settings(), description="Settings when it is off.")

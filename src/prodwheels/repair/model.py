@@ -16,6 +16,7 @@ class RepairOptions:
     allow_external: tuple[str, ...] = ()  # SONAME globs that the user's system is to supply.
     graft_from: tuple[Path, ...] = ()  # Searched before this machine's library folders.
     local_version: str | None = None
+    pins: tuple[str, ...] = ()  # `name==version`, beyond those that the binaries show.
 
     def allows(self, soname: str) -> bool:
         return any(fnmatchcase(soname, glob) for glob in self.allow_external)

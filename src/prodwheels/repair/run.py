@@ -84,9 +84,8 @@ class _Repair:
         used = list(dict.fromkeys(library.provider for library in resolution.provided))
         self._report_grafts(grafter)
 
-        pins, warnings = metadata.merge_pins(
-            pins_for(used, selected, resolution.own), self._declared
-        )
+        wanted = sorted({*pins_for(used, selected, resolution.own), *options.pins})
+        pins, warnings = metadata.merge_pins(wanted, self._declared)
         self._warnings += warnings
         preloading = plan_preloading(reader.name, resolution, folders, options)
         hooks = self._add_shim(preloading, resolution, used, pins)

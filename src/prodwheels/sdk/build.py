@@ -80,6 +80,11 @@ def build_sdk(
         [found for found in codes.values() if found], set(named.values())
     )
     warnings = [*contents.warnings, *_uncovered(codes, selection)]
+    warnings += [
+        f"{binary.name} no longer asks for an executable stack, which glibc 2.41 would refuse"
+        for binary in contents.binaries
+        if binary.is_library and binary.elf.executable_stack
+    ]
     wheel_version = _with_label(sdk_version, contents, selection, devel)
 
     output_dir.mkdir(parents=True, exist_ok=True)

@@ -87,6 +87,7 @@ def _edit_for(binary: Binary) -> patchelf.Edit:
         search_path=list(dict.fromkeys(entries)),
         soname=binary.name if binary.is_library else None,
         replace_needed={name: other.name for name, other in binary.needs.items()},
+        clear_executable_stack=binary.is_library,
     )
 
 
