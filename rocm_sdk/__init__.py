@@ -22,6 +22,9 @@ __version__ = _registry.VERSION
 # By short name. Others seed it to substitute a library of their own.
 _ALL_CDLLS: "dict[str, CDLL]" = {}
 _loaded_locally: "set[str]" = set()
+# By logical package: one folder for the life of the process, so that two installed SDKs never mix.
+_folders: "dict[str, str]" = {}
+_compared: "set[str]" = set()
 
 # Names that AMD's package knows: where ours lacks one, the file is missing, not the name unknown.
 _AMD_NAMES = """amd_comgr amd_smi amdhip64 hipblas hipblaslt hipdnn hipfft hipfile hiprand hiprtc
@@ -38,8 +41,8 @@ def find_libraries(*shortnames: str) -> "list[Path]":
     """
     from pathlib import Path
 
-    caller, folders = _caller(), _Folders()
-    return [Path(folders.file(name, caller)) for name in _registered(shortnames, caller)]
+    caller = _caller()
+    return [Path(_file(name, caller)) for name in _registered(shortnames, caller)]
 
 
 _own_find_libraries = find_libraries
@@ -48,17 +51,17 @@ _own_find_libraries = find_libraries
 def preload_libraries(*shortnames: str, rtld_global: bool = True) -> None:
     """Load libraries in the order given, each after what it needs, and each only once."""
     caller = _caller()
+    asked = [n for n in shortnames if n not in _ALL_CDLLS or (rtld_global and n in _loaded_locally)]
     if find_libraries is not _own_find_libraries:
         # A freezer's hook has moved the files, and it alone knows where.
-        for name in shortnames:
+        for name in asked:
             for found in find_libraries(name):
                 _load(name, str(found), os.path.basename(found), caller, rtld_global)
         return
-    asked = [n for n in shortnames if n not in _ALL_CDLLS or (rtld_global and n in _loaded_locally)]
-    asked, folders = _registered(asked, caller), _Folders()
+    asked = _registered(asked, caller)
     # Every file is found before the first is loaded: half a stack cannot be unloaded.
     steps = [
-        (name, folders.file(name, needed_by), needed_by)
+        (name, _file(name, needed_by), needed_by)
         for name, needed_by in _load_order(asked, caller).items()
     ]
     for name, path, needed_by in steps:
@@ -97,16 +100,33 @@ def initialize_process(
             ) from error
 
 
-class _Folders(dict[str, str]):
-    """One folder for each logical package, so that two installed SDKs never mix."""
+def _folder(logical: str) -> str:
+    """Empty if the package is not installed.
 
-    def file(self, name: str, needed_by: str) -> str:
-        logical, path, _, _ = _registry.LIBRARIES[name]
-        distribution, package = _registry.PACKAGES[logical]
-        if logical not in self:
-            self[logical] = _loader.find_folder(package, path, needed_by, distribution)
-            _loader.compare_version(self[logical], distribution, _registry.WHEEL_VERSION)
-        return _loader.file_in(self[logical], path, needed_by, distribution)
+    A folder's name proves nothing: device wheels share it, and pip may leave it behind.
+    """
+    if not _folders.get(logical):
+        package = _registry.PACKAGES[logical][1]
+        libraries = [row[1] for row in _registry.LIBRARIES.values() if row[0] == logical]
+        holders = (
+            folder
+            for signs in (libraries, ["__init__.py"])
+            for folder in _loader.package_folders(package)
+            if any(os.path.isfile(f"{folder}/{sign}") for sign in signs)
+        )
+        _folders[logical] = next(holders, "")
+    return _folders[logical]
+
+
+def _file(name: str, needed_by: str) -> str:
+    logical, path, _, _ = _registry.LIBRARIES[name]
+    distribution, package = _registry.PACKAGES[logical]
+    if not (folder := _folder(logical)):
+        raise _loader.not_installed(package, path, needed_by, distribution)
+    if logical not in _compared:
+        _loader.compare_version(folder, distribution, _registry.WHEEL_VERSION)
+        _compared.add(logical)
+    return _loader.file_in(folder, path, needed_by, distribution)
 
 
 def _registered(names: "Iterable[str]", caller: str) -> "list[str]":
@@ -156,14 +176,14 @@ def _load(name: str, path: str, soname: str, needed_by: str, is_global: bool) ->
 def _version_mismatch(wanted: "str | Pattern[str]") -> str:
     """What is installed that does not match, as a message; empty if all is well."""
     found = {"rocm": _registry.WHEEL_VERSION}
-    for distribution, package in _registry.PACKAGES.values():
-        folder = next(_loader.package_folders(package), None)
+    for logical, (distribution, _) in _registry.PACKAGES.items():
+        folder = logical != "devel" and _folder(logical)  # Nothing is loaded from devel.
         if folder and (version := _loader.installed_version(folder, distribution, found["rocm"])):
             found[distribution] = version
     wrong = [
         f"{distribution} {version}"
         for distribution, version in found.items()
-        if not (_matches(wanted, version) or _matches(wanted, version.partition("+")[0]))
+        if not any(_matches(wanted, spelling) for spelling in _spellings(version))
     ]
     if not wrong:
         return ""
@@ -172,6 +192,11 @@ def _version_mismatch(wanted: "str | Pattern[str]") -> str:
         f"The program was compiled against a ROCm version matching '{pattern}', "
         f"but this environment has {', '.join(wrong)}. Install the version it was built with."
     )
+
+
+def _spellings(version: str) -> "tuple[str, ...]":
+    """Whole, less the label that `prodwheels sdk` adds, and less any local part."""
+    return version, version.rpartition(".pw")[0] or version, version.partition("+")[0]
 
 
 def _matches(pattern: "str | Pattern[str]", version: str) -> bool:

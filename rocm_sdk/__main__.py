@@ -3,8 +3,16 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 from . import _registry
+
+
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if float(text) > 0:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"'{text}' is not a number above 0")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -23,7 +31,7 @@ def _parser() -> argparse.ArgumentParser:
     doctor.add_argument("--json", action="store_true", help="print one JSON object")
     for command in (test, doctor):
         command.add_argument(
-            "--timeout", type=float, default=60, help="seconds for each child process (default 60)"
+            "--timeout", type=_seconds, default=60, help="seconds for each child (default 60)"
         )
     return parser
 

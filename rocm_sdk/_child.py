@@ -1,11 +1,22 @@
 """Running what may crash or hang in a child: with no driver, a library's constructor can."""
 
+import json
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
+
+# Or else a rocm_sdk in the current folder would be tested in place of this one.
+_SAME_PATH = "import sys; del sys.path[0]; import json; sys.path[:] = json.loads(sys.argv.pop(1))"
+
+
+def run_python(code: str, arguments: Sequence[str], timeout: float) -> tuple[str, str]:
+    """`run_child` for Python code, which imports what this process would."""
+    source = f"{_SAME_PATH}\n{code}"
+    return run_child([sys.executable, "-c", source, json.dumps(sys.path), *arguments], timeout)
 
 
 def run_child(command: Sequence[str], timeout: float) -> tuple[str, str]:

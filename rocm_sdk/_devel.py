@@ -47,7 +47,13 @@ def get_devel_root() -> Path:
         if not tree.is_at(root):
             if root == beside:
                 _record(package, tree.names())
-            tree.assemble(root)
+            try:
+                tree.assemble(root)
+            except OSError as error:
+                hint = (
+                    "" if root == beside else " Set XDG_CACHE_HOME to a folder that you may write."
+                )
+                raise type(error)(f"Could not assemble {root}: {error}.{hint}") from error
     return root
 
 
@@ -55,20 +61,12 @@ class _Tree:
     """What the root should hold, given the wheels that are installed now."""
 
     def __init__(self, package: Path) -> None:
-        listed = json.loads((package / "links.json").read_bytes())
-        if listed.get("format") != _LINKS_FORMAT:
-            raise ImportError(
-                f"{package} does not belong to this rocm package. "
-                f"Mend it with: pip install 'rocm[devel]=={_registry.WHEEL_VERSION}'"
-            )
         self.own = package / "files"
         self.files: dict[str, Path] = {}
         folders = (entry.folder() for name, entry in ALL_PACKAGES.items() if name != "devel")
         for folder in [*(Path(folder) for folder in folders if folder), self.own]:
             self.files.update(_files_in(folder))
-        self.links: dict[str, str] = {
-            name: target for name, target in listed["links"].items() if name not in self.files
-        }
+        self.links = {name: to for name, to in _links(package).items() if name not in self.files}
         digest = hashlib.sha256(repr(self.links).encode())
         for name, path in self.files.items():
             status = path.stat()
@@ -91,16 +89,14 @@ class _Tree:
 
     def assemble(self, root: Path) -> None:
         partial, old = (root.with_name(f".{root.name}.{state}") for state in ("partial", "old"))
-        for leftover in (partial, old):
-            shutil.rmtree(leftover, ignore_errors=True)
+        _remove(partial, old)
         try:
             self._fill(partial)
-            if root.exists():
+            if os.path.lexists(root):
                 root.rename(old)
             partial.rename(root)
         finally:
-            for leftover in (partial, old):
-                shutil.rmtree(leftover, ignore_errors=True)
+            _remove(partial, old)
 
     def _fill(self, root: Path) -> None:
         for folder in {os.path.dirname(name) for name in self.names()}:
@@ -118,6 +114,27 @@ class _Tree:
         for name, target in self.links.items():
             (root / name).symlink_to(target)
         (root / _STAMP).write_bytes(self.stamp)
+
+
+def _links(package: Path) -> dict[str, str]:
+    wanted = _registry.WHEEL_VERSION
+    # One SDK's headers and links must not be laid over another's libraries.
+    if _loader.installed_version(str(package), "rocm-sdk-devel", wanted) in (wanted, ""):
+        with suppress(ValueError, LookupError, TypeError):
+            listed = json.loads((package / "links.json").read_bytes())
+            if listed["format"] == _LINKS_FORMAT:
+                return dict(listed["links"])
+    raise ImportError(
+        f"{package} is damaged, or belongs to another SDK. "
+        f"Mend it with: pip install --force-reinstall rocm-sdk-devel=={wanted}"
+    )
+
+
+def _remove(*paths: Path) -> None:
+    for path in paths:
+        with suppress(OSError):
+            path.unlink()
+        shutil.rmtree(path, ignore_errors=True)
 
 
 def _files_in(folder: Path) -> Iterator[tuple[str, Path]]:

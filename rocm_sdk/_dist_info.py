@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 
-from . import _loader, _registry
+from . import _folder, _registry
 
 __version__ = _registry.VERSION
 
@@ -29,7 +29,7 @@ class PackageEntry:
 
     def folder(self) -> str | None:
         """Where the package is installed, if it is."""
-        return next(_loader.package_folders(self.platform_package), None)
+        return _folder(self.logical_name) or None
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,8 @@ class Problem:
 def doctor(as_json: bool, timeout: float) -> int:
     """Print the report, and return the exit status."""
     wheels, gpus = wheel_versions(), detect_gpus()
-    loaded, load_problems = _load(timeout)
+    # Without core, every library would fail for that one reason.
+    loaded, load_problems = _load(timeout) if ALL_PACKAGES["core"].folder() else ({}, [])
     problems = [*version_problems(wheels), *load_problems, *_gpu_problems(gpus, wheels)]
     if as_json:
         report = {

@@ -4,6 +4,7 @@ The core and profiler wheels each carry this file as `_cli.py`, and they work wi
 """
 
 import os
+import signal
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -23,14 +24,20 @@ def _get_core_module_path() -> Path:
     return _package_path("_rocm_sdk_core")
 
 
+def _devel_root() -> Path | None:
+    if not (find_spec("rocm_sdk_devel") and find_spec("rocm_sdk")):
+        return None
+    from rocm_sdk._devel import devel_package, get_devel_root
+
+    return get_devel_root() if devel_package() else None
+
+
 def launch(package: str, program: str) -> None:
     """Become `program`: from the devel root if that wheel is installed, or else from `package`."""
     try:
         root = _package_path(package)
-        if Path(program).name not in _NO_DEVEL and find_spec("rocm_sdk_devel"):
-            from rocm_sdk._devel import get_devel_root
-
-            root = get_devel_root()
+        if Path(program).name not in _NO_DEVEL:
+            root = _devel_root() or root
         # Values left from another ROCm would mix its headers and compiler with these.
         environment = {
             "HIP_PLATFORM": "amd",
@@ -39,6 +46,9 @@ def launch(package: str, program: str) -> None:
             "HIP_PATH": str(root),
             "HIP_CLANG_PATH": str(root / "lib/llvm/bin"),
         }
+        # Python ignores these, and the program would inherit that.
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
         os.execve(root / program, [str(root / program), *sys.argv[1:]], environment)
     except (ImportError, OSError) as error:
         sys.exit(f"error: cannot start {program}: {error}")

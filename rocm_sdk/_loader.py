@@ -1,11 +1,11 @@
 """Finds shared libraries in installed wheels, and loads them by full path.
 
 This file is also copied, unchanged, into every repaired wheel. So it has no relative imports,
-and since it runs on every `import torch`, it imports next to nothing.
+and since it runs on every `import torch`, it imports next to nothing: not even __future__,
+hence the quoted annotations.
 """
 
-from __future__ import annotations
-
+import _ctypes
 import ctypes
 import os
 import sys
@@ -19,13 +19,13 @@ _PT_NOTE = 4
 _BUILD_ID_MARK = b"\x03\0\0\0GNU\0"  # NT_GNU_BUILD_ID and its owner
 
 # On `sys`, so that the copies of this file in several wheels warn once between them.
-_warned: set[str] = vars(sys).setdefault("_preload_warnings", set())
+_warned: "set[str]" = vars(sys).setdefault("_preload_warnings", set())
 
 
 def preload(
-    libraries: Sequence[tuple[str, str, str, str, str, bool]],
-    versions: Mapping[str, str] | None = None,
-) -> dict[str, ctypes.CDLL]:
+    libraries: "Sequence[tuple[str, str, str, str, str, bool]]",
+    versions: "Mapping[str, str] | None" = None,
+) -> "dict[str, ctypes.CDLL]":
     """Load `libraries`, listed dependencies first. Returns handles by SONAME, or ImportError.
 
     Each is (SONAME, distribution, top-level package, path in it, who needs it, load globally).
@@ -39,7 +39,7 @@ def preload(
             if (distribution, package) not in folders:
                 folder = find_folder(package, path, needed_by, distribution)
                 folders[distribution, package] = folder
-                compare_version(folder, distribution, (versions or {}).get(distribution))
+                compare_version(folder, distribution, (versions or {}).get(distribution, ""))
             file_in(folders[distribution, package], path, needed_by, distribution)
         return {
             soname: load(f"{folders[distribution, package]}/{path}", soname, needed_by, is_global)
@@ -49,7 +49,7 @@ def preload(
         raise ImportError(str(error)) from error
 
 
-def package_folders(package: str) -> Iterator[str]:
+def package_folders(package: str) -> "Iterator[str]":
     """Every folder of a top-level package, the import system's choice first. Imports nothing.
 
     A name that ends in `*` stands for all packages that start with the rest of it.
@@ -74,7 +74,11 @@ def find_folder(package: str, path: str, needed_by: str, distribution: str) -> s
         first = first or folder
     if first:
         raise _missing_file(first, path, needed_by, distribution)
-    raise ModuleNotFoundError(
+    raise not_installed(package, path, needed_by, distribution)
+
+
+def not_installed(package: str, path: str, needed_by: str, distribution: str) -> ImportError:
+    return ModuleNotFoundError(
         f"{needed_by} needs {os.path.basename(path)} from {distribution}, which is not installed "
         f"(there is no package '{package}'). Install it: pip install {distribution}",
         name=package,
@@ -88,7 +92,7 @@ def file_in(folder: str, path: str, needed_by: str, distribution: str) -> str:
     return f"{folder}/{path}"
 
 
-def installed_version(folder: str, distribution: str, likely: str | None = None) -> str | None:
+def installed_version(folder: str, distribution: str, likely: str = "") -> str:
     """The version of the distribution installed beside a package folder, if it left a record."""
     root, wanted = os.path.dirname(folder), _normalised(distribution)
     if likely and os.path.isdir(f"{root}/{wanted}-{likely}.dist-info"):
@@ -98,10 +102,10 @@ def installed_version(folder: str, distribution: str, likely: str | None = None)
             project, _, version = name[: -len(".dist-info")].partition("-")
             if _normalised(project) == wanted:
                 return version
-    return None
+    return ""
 
 
-def compare_version(folder: str, distribution: str, wanted: str | None) -> None:
+def compare_version(folder: str, distribution: str, wanted: str) -> None:
     """Warn if the distribution that owns a package folder is not of the wanted version."""
     found = wanted and installed_version(folder, distribution, wanted)
     # As in a pin, a wanted version with no local part matches any.
@@ -119,15 +123,19 @@ def load(path: str, soname: str, needed_by: str, is_global: bool = False) -> cty
     """
     mode = os.RTLD_GLOBAL if is_global else os.RTLD_LOCAL
     try:
-        handle = ctypes.CDLL(soname, mode | os.RTLD_NOLOAD)
+        # Not through CDLL, which makes a class before it asks, and the answer is usually no.
+        _ctypes.dlopen(soname, mode | os.RTLD_NOLOAD)
     except OSError:
         pass
     else:
+        handle = ctypes.CDLL(soname, mode | os.RTLD_NOLOAD)
         loaded = loaded_path(handle)
         if loaded != path and not _same_build(loaded, path):
             warn_once(
                 f"{needed_by} needs {path}, but a different build of {soname} is already loaded "
-                f"from {loaded}, and is used instead. Check LD_PRELOAD and what was imported first."
+                f"from {loaded}, and is used instead. "
+                "Check LD_PRELOAD and what was imported first.",
+                about=loaded,
             )
         return handle
     try:
@@ -145,15 +153,15 @@ def loaded_path(handle: ctypes.CDLL) -> str:
     return os.fsdecode(link_map[1])
 
 
-def warn_once(message: str) -> None:
-    if message not in _warned:
+def warn_once(message: str, about: str = "") -> None:
+    if (about or message) not in _warned:
         import warnings
 
-        _warned.add(message)
+        _warned.add(about or message)
         warnings.warn(message, stacklevel=3)
 
 
-def _importable_folders(package: str) -> list[str]:
+def _importable_folders(package: str) -> "list[str]":
     folders = getattr(sys.modules.get(package), "__path__", None)
     for finder in sys.meta_path if folders is None else ():
         spec = finder.find_spec(package, None) if hasattr(finder, "find_spec") else None
@@ -163,7 +171,7 @@ def _importable_folders(package: str) -> list[str]:
     return [os.path.abspath(folder) for folder in folders or ()]
 
 
-def _names_in(folder: str) -> list[str]:
+def _names_in(folder: str) -> "list[str]":
     try:
         return sorted(os.listdir(folder))
     except OSError:

@@ -2,21 +2,19 @@
 
 import json
 import os
-import sys
 from dataclasses import dataclass
 
 from . import _registry
-from ._child import run_child
+from ._child import run_python
 from ._dist_info import ALL_PACKAGES
 
 _MARK = "rocm_sdk probe: "
 _PRELOAD = f"""
 import json, sys, warnings
-sys.path[:] = json.loads(sys.argv[1])
 import rocm_sdk
 with warnings.catch_warnings(record=True) as caught:
     warnings.simplefilter("always")
-    rocm_sdk.preload_libraries(*sys.argv[2:], rtld_global=False)
+    rocm_sdk.preload_libraries(*sys.argv[1:], rtld_global=False)
 paths = {{name: rocm_sdk._loader.loaded_path(lib) for name, lib in rocm_sdk._ALL_CDLLS.items()}}
 print("\\n{_MARK}" + json.dumps([paths, [str(warning.message) for warning in caught]]))
 """
@@ -40,8 +38,7 @@ def installed_libraries() -> dict[str, str]:
 
 
 def probe(names: list[str], timeout: float) -> Probe:
-    command = [sys.executable, "-c", _PRELOAD, json.dumps(sys.path), *names]
-    failure, output = run_child(command, timeout)
+    failure, output = run_python(_PRELOAD, names, timeout)
     _, marked, report = output.rpartition(_MARK)
     if failure or not marked:
         return Probe(failure or "a library ended the process while it was loading", {}, [])

@@ -1,12 +1,11 @@
 """`rocm-sdk test`: the installed wheels work, as far as can be shown without a GPU."""
 
 import os
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from . import _devel
-from ._child import run_child
+from ._child import run_python
 from ._dist_info import ALL_PACKAGES
 from ._doctor import version_problems, wheel_versions
 from ._probe import installed_libraries, probe
@@ -75,4 +74,4 @@ def _devel_outcomes(libraries: dict[str, str], timeout: float) -> Iterator[Outco
 
 
 def _launch(program: str, argument: str, timeout: float) -> tuple[str, str]:
-    return run_child([sys.executable, "-c", _LAUNCH, program, argument], timeout)
+    return run_python(_LAUNCH, [program, argument], timeout)
