@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="ship only these libraries and what they use, by short name or SONAME",
     )
+    add("--compress", action="store_true", help="store GPU code compressed; ROCm 6.2 or later")
     add(
         "--devel",
         action=argparse.BooleanOptionalAction,
@@ -47,6 +48,7 @@ def run(args: argparse.Namespace, output: Output) -> int:
         targets=parse_targets(args.targets) if args.targets is not None else (),
         devel=args.devel,
         roots=args.only,
+        compress=args.compress,
         status=output.status,
     )
     output.result(result.to_json(), lambda console: _render(result, console))

@@ -12,7 +12,6 @@ from typing import Any
 from packaging.version import InvalidVersion, Version
 
 from prodwheels import __version__, resources
-from prodwheels.binary import BUNDLE_MAGIC, COMPRESSED_BUNDLE_MAGIC
 from prodwheels.errors import InputError
 from prodwheels.files import sha256_file
 from prodwheels.sdk import gpu_code
@@ -20,11 +19,11 @@ from prodwheels.sdk.contents import Contents, choose_contents
 from prodwheels.sdk.dependencies import find_opens, resolve_needs
 from prodwheels.sdk.gpu_code import Selection
 from prodwheels.sdk.inventory import Binary, take_inventory
+from prodwheels.sdk.kernel_files import require_compression, stage_kernel_files
 from prodwheels.sdk.layout import lay_out
 from prodwheels.sdk.licences import find_licences, own_licence
 from prodwheels.sdk.prefix import Prefix
-from prodwheels.sdk.staging import load_warnings, site_path, stage_binaries
-from prodwheels.sdk.trim import trim_bundle_file
+from prodwheels.sdk.staging import load_warnings, stage_binaries
 from prodwheels.sdk.writing import platform_tag, write_wheel
 from prodwheels.targets import Target
 
@@ -64,11 +63,14 @@ def build_sdk(
     targets: Sequence[Target] = (),
     devel: bool = True,
     roots: Sequence[str] | None = None,
+    compress: bool = False,
     status: Callable[[str], None] = lambda message: None,
 ) -> SdkResult:
     """`roots` are short names or SONAMEs: only those libraries and what they use are shipped."""
-    sdk_version, selection, source = _parsed(version), Selection.of(targets), Prefix(prefix)
-    inventory = take_inventory(source)
+    sdk_version, source = _parsed(version), Prefix(prefix)
+    selection, inventory = Selection.of(targets, compress), take_inventory(source)
+    if compress:
+        require_compression(inventory)
     resolve_needs(inventory, source)
     find_opens(inventory)
     contents = choose_contents(inventory, roots, devel)
@@ -91,7 +93,7 @@ def build_sdk(
     with TemporaryDirectory(dir=output_dir, prefix=".sdk-", suffix=".partial") as scratch:
         site, made = Path(scratch, "site"), []
         stage_binaries(contents, codes, selection, site, status)
-        _trim_data(contents, selection, site)
+        stage_kernel_files(contents, selection, site)
         warnings += load_warnings(contents, source, site)
         versions = (str(sdk_version), wheel_version)
         for wheel in lay_out(contents, inventory, site, versions, served, devel):
@@ -128,7 +130,7 @@ def _with_label(version: Version, contents: Contents, selection: Selection, deve
     files |= {file.name: file for file in resources.runtime_dir().glob("*.py")}
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         digests = sorted(zip(files, pool.map(sha256_file, files.values()), strict=True))
-    inputs = (__version__, sorted(map(str, selection.targets)), devel, digests)
+    inputs = (__version__, sorted(map(str, selection.targets)), selection.compress, devel, digests)
     label = "pw" + hashlib.sha256(ascii(inputs).encode()).hexdigest()[:8]
     return f"{version}{'.' if version.local else '+'}{label}"
 
@@ -140,15 +142,3 @@ def _uncovered(codes: dict[Binary, set[str]], selection: Selection) -> Iterator[
         ]
         if lacking:
             yield f"the prefix has no {target} code in {', '.join(sorted(lacking))}"
-
-
-def _trim_data(contents: Contents, selection: Selection, site: Path) -> None:
-    """Some kernel files hold every target's code in one bundle."""
-    for data in contents.data if selection.targets else ():
-        if data.path.endswith((".hsaco", ".co", ".hipfb")) and not gpu_code.data_target(data.path):
-            with data.source.open("rb") as file:
-                head = file.read(len(BUNDLE_MAGIC))
-            if head.startswith((BUNDLE_MAGIC, COMPRESSED_BUNDLE_MAGIC)):
-                trimmed = site / site_path(data.package, data.path)
-                trimmed.parent.mkdir(parents=True, exist_ok=True)
-                trim_bundle_file(data.source, trimmed, selection)

@@ -106,7 +106,7 @@ def _find_foreign(name: str, needer: Binary, folders: list[Path]) -> Binary | No
 def _foreign_place(soname: str) -> str:
     if _UNIQUE.match(soname):
         return f"{LLVM}/lib/{soname}"
-    # Under its own name, it and the user's copy (Python's libffi, say) would stand in for each other.
+    # Under its own name, it would stand in for the user's copy (Python's libffi, say).
     return f"{_SYSDEPS}/librocm_sysdeps_{soname.removeprefix('lib')}"
 
 

@@ -23,9 +23,10 @@ class Selection:
     """With no targets, everything is selected."""
 
     targets: tuple[Gfx, ...]
+    compress: bool = False
 
     @classmethod
-    def of(cls, targets: Sequence[Target]) -> "Selection":
+    def of(cls, targets: Sequence[Target], compress: bool = False) -> "Selection":
         # A GPU that runs generic code prefers its own, and its kernel data is never generic.
         chosen = dict.fromkeys(
             Gfx(processor, target.features)
@@ -38,7 +39,7 @@ class Selection:
                 f"{', '.join(map(str, targets))}: a ROCm SDK has code for AMD GPUs only",
                 "Give gfx targets, as in gfx90a,gfx1100.",
             )
-        return cls(tuple(chosen))
+        return cls(tuple(chosen), compress)
 
     def wants(self, code: str) -> bool:
         return not self.targets or any(runs(target, code) for target in self.targets)

@@ -51,7 +51,7 @@ class Inventory:
 
 
 def take_inventory(prefix: Prefix) -> Inventory:
-    inventory, files = Inventory(), prefix.files()
+    inventory, files = Inventory(folder_links=prefix.moved_folders()), prefix.files()
     real_paths = {source: path for path, source in files.items() if not source.is_symlink()}
     by_soname: dict[str, list[Binary]] = {}
     for path, source in files.items():

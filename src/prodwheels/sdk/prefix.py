@@ -83,6 +83,11 @@ class Prefix:
                     found.setdefault(f"{LLVM}/bin/{name}", clang)
         return found
 
+    def moved_folders(self) -> dict[str, str]:
+        """Folders that the wheels have elsewhere, and that hipcc looks for where they were."""
+        version = self._clang_version() if self.shared else ""
+        return {f"lib/llvm-{version}": LLVM} if version else {}
+
     def documentation(self) -> list[Path]:
         """The folders with the licences of the files that no package owns."""
         folder = self.path / "share/doc"

@@ -41,7 +41,7 @@ def stage_binaries(
     def stage(binary: Binary) -> None:
         staged = site / site_path(binary.package, binary.path)
         staged.parent.mkdir(parents=True, exist_ok=True)
-        trimmed = not all(map(selection.wants, codes[binary]))
+        trimmed = any(selection.compress or not selection.wants(code) for code in codes[binary])
         if trimmed:
             status(f"trimming {binary.name}")
             trim_library(binary.source, staged, selection)
@@ -104,7 +104,7 @@ def _verify_trim(binary: Binary, staged: Path, selection: Selection) -> None:
     if problems:
         raise ProdwheelsError(
             f"trimming damaged {binary.name}: {problems[0]}",
-            "Leave out --targets to ship it whole, and please report this.",
+            "Leave out --targets and --compress to ship it whole, and please report this.",
         )
 
 

@@ -59,7 +59,7 @@ def trim_library(source: Path, output: Path, selection: Selection) -> None:
             moves[address] = (
                 address + out.seek(packed if movable else bundle.offset) - bundle.offset
             )
-            write_bundle(file, bundle, selection.kept(bundle), out)
+            write_bundle(file, bundle, selection.kept(bundle), out, selection.compress)
         used = out.tell() - section.offset
         table = align_up(out.tell(), _WORD.size)
         table_end = table + (len(elf.segments) + _SPARE_HEADERS) * _SEGMENT.size
@@ -79,7 +79,7 @@ def trim_bundle_file(source: Path, output: Path, selection: Selection) -> None:
     with source.open("rb") as file, output.open("w+b") as out:
         for bundle in read_bundles(Region.whole(file)):
             out.seek(align_up(out.tell(), alignment_of(bundle.offset)))
-            write_bundle(file, bundle, selection.kept(bundle), out)
+            write_bundle(file, bundle, selection.kept(bundle), out, selection.compress)
 
 
 def code_digest(path: Path, selection: Selection) -> str:
