@@ -5,7 +5,7 @@ import os
 import re
 import tomllib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -45,11 +45,27 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
     try:
-        with partial.open("xb") as file:
+        with _named_at_the_end(partial) as file:
             yield file
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def _named_at_the_end(path: Path) -> Iterator[BinaryIO]:
+    """Where the file system allows it, so that even SIGKILL leaves no gigabytes behind."""
+    with ExitStack() as stack:
+        try:
+            open_files = os.open("/proc/self/fd", os.O_PATH)
+            stack.callback(os.close, open_files)
+            nameless = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o666)
+        except OSError:
+            nameless = None
+        with path.open("xb") if nameless is None else open(nameless, "wb") as file:
+            yield file
+            if nameless is not None:
+                os.link(str(nameless), path, src_dir_fd=open_files)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -106,7 +106,8 @@ def _render(result: "BuildResult", output_dir: Path, console: "Console") -> None
     from rich.filesize import decimal
 
     for finding in result.findings:
-        console.print("{severity}: {code}: {wheel}: {message}".format_map(finding), style="yellow")
+        line = "{severity}: {code}: {wheel}: {file}: {message}".format_map(finding)
+        console.print(line, style="yellow")
     if compiles := result.cache_counts.total():
         hits = result.cache_counts["hits"]
         console.print(f"Compiler cache: {hits} of {compiles} compiles hit ({hits / compiles:.0%})")

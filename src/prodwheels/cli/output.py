@@ -34,11 +34,14 @@ class Output:
         self.status(f"warning: {message}")
 
     def error(self, error: ProdwheelsError) -> int:
-        self.status(f"error: {error.message}")
-        if error.hint:
-            self.status(f"hint: {error.hint}")
+        from prodwheels.process.redact import redactor
+
+        message, hint = map(redactor(os.environ), (error.message, error.hint))
+        self.status(f"error: {message}")
+        if hint:
+            self.status(f"hint: {hint}")
         if self.json:
-            self._print_json({"error": {"message": error.message, "hint": error.hint}})
+            self._print_json({"error": {"message": message, "hint": hint}})
         return error.exit_code
 
     def reader_left(self) -> int:

@@ -42,4 +42,5 @@ class Venv:
             env={**isolated_environment(), **env},
             log=log,
             what="pip install",
+            fix="Check that pip can reach its index, or give wheels with --find-links.",
         )

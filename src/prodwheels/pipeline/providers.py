@@ -51,7 +51,8 @@ def nvidia_wheels(context: Context, toolchain: Toolchain, sonames: Iterable[str]
             [*pip, "--only-binary=:all:", "--dest", str(emptied(folder)), *arguments],
             env=isolated_environment(),
             log=context.variant.folder / "download.log",
-            what=f"downloading {' '.join(requirements)} (to supply your own, give --with)",
+            what=f"downloading {' '.join(requirements)}",
+            fix="Check that pip can reach its index, or give those wheels with --with.",
         )
         return sorted(folder.glob("*.whl"))
 

@@ -16,6 +16,7 @@ _CAUSE = re.compile(
     | ^LLVM\ ERROR
     | ^CMake\ Error
     | ^ERROR:\ (Could\ not|No\ matching|Cannot\ install)
+    | ^WARNING:\ Retrying\ \(Retry\(total=0      # pip's last try to reach an index
     | No\ space\ left\ on\ device
     """,
     re.VERBOSE,

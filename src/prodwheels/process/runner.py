@@ -81,6 +81,7 @@ def run_logged(
     env: Mapping[str, str],
     log: Path,
     what: str,
+    fix: str = "",
     cwd: Path | None = None,
     on_line: Callable[[str], None] = lambda line: None,
 ) -> None:
@@ -99,7 +100,8 @@ def run_logged(
             on_line(line)
         child.wait()
     if child.returncode:
-        raise ProcessError(_failure(what, child.returncode, first_error), f"Full log: {log}")
+        hint = f"{fix} Full log: {log}".lstrip()
+        raise ProcessError(_failure(what, child.returncode, first_error), hint)
 
 
 def _failure(what: str, returncode: int, first_error: FirstError) -> str:
