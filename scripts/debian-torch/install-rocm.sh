@@ -1,11 +1,7 @@
-# Inside the build root: torch's libraries from Debian 13, and ROCm 6.4 from sid.
+# Inside the build root: ROCm 6.4 from sid. Run install-libraries.sh first, or they would be
+# taken from sid too, with its newer Python.
 set -euo pipefail
 
-# These come first: asked for later, they would be taken from sid, with its newer Python.
-apt-get install -y ccache dpkg-dev flatbuffers-compiler-dev git libblas-dev libcpp-httplib-dev \
-  libcpuinfo-dev libeigen3-dev libflatbuffers-dev libfmt-dev libfp16-dev libfxdiv-dev \
-  liblapack-dev libonnx-dev libprotobuf-dev libprotoc-dev libpsimd-dev libpthreadpool-dev \
-  libsleef-dev nlohmann-json3-dev pkgconf protobuf-compiler pybind11-dev python3-dev xz-utils
 apt-get install -y -t sid hipcc libamd-comgr-dev libamdhip64-dev libhipblas-dev \
   libhipblaslt-dev libhipcub-dev libhipfft-dev libhiprand-dev libhipsolver-dev libhipsparse-dev \
   libhsa-runtime-dev libmiopen-dev librocblas-dev librocm-smi-dev librocprim-dev librocrand-dev \

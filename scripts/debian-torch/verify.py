@@ -1,4 +1,4 @@
-"""Inside the clean root: the installed torch works, and its ROCm comes from the wheels."""
+"""Inside the clean root: the installed torch works, and its GPU runtime comes from the wheels."""
 
 import json
 import sys
@@ -7,12 +7,16 @@ from pathlib import Path
 
 import torch
 
-assert not list(Path("/usr/lib").rglob("libamdhip64*")), "this root has a ROCm of its own"
-assert torch.version.hip, "torch.version.hip is not set"
+runtime_version, libraries = {
+    "rocm": (torch.version.hip, ("libamdhip64", "libroctracer64", "libtorch_hip")),
+    "cuda": (torch.version.cuda, ("libcudart", "libcupti", "libtorch_cuda")),
+}[sys.argv[1]]
+assert not list(Path("/usr").rglob(f"{libraries[0]}*")), "this root has a GPU SDK of its own"
+assert runtime_version, f"torch.version does not name {sys.argv[1]}"
 
 mapped = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
-for name in ("libamdhip64", "libroctracer64", "libtorch_hip"):
-    paths = [path for path in mapped if f"/{name}" in path]
+for name in libraries:
+    paths = [path for path in mapped if f"/{name}.so" in path]
     assert len(paths) == 1, f"{name} is mapped from {paths}"
     assert paths[0].startswith(sys.prefix), f"{name} is mapped from {paths}"
 
@@ -32,4 +36,4 @@ with tempfile.TemporaryDirectory() as folder:
     events = {event.get("name") for event in json.loads(trace.read_text())["traceEvents"]}
 assert {"aten::matmul", "aten::mm", "MmBackward0"} <= events, events
 
-print(f"torch {torch.__version__}, HIP {torch.version.hip}: imports, computes and profiles")
+print(f"torch {torch.__version__}, runtime {runtime_version}: imports, computes and profiles")
