@@ -1,6 +1,7 @@
 """Runs each of our commands beside its peer, and prints the table.
 
     python benchmarks/harness.py torch-2.14.1-*.whl [--only pack] [--no-peers] [--json]
+    python benchmarks/harness.py --only preload
 
 Every `rows_*.py` in this folder has a function `rows(bench)` that yields `Row`s. To add a row,
 yield one there, or add such a file. The exit status is 1 if a row misses its goal.
@@ -60,12 +61,16 @@ class Row:
 
 @dataclass
 class Bench:
-    wheel: Path
+    given_wheel: Path | None
     providers: list[Path]
     scratch: Path
     with_peers: bool
     repeats: int
     _peer_costs: dict[tuple[str, ...], Cost] = field(default_factory=dict)
+
+    @property
+    def wheel(self) -> Path:
+        return self.given_wheel or sys.exit("The next row needs the torch wheel: give its path.")
 
     def folder(self, name: str) -> Path:
         """An empty scratch folder."""
@@ -141,9 +146,11 @@ def _report(row: Row, outcome: Outcome) -> dict:
 
 def _print_row(report: dict) -> None:
     def cost(found: dict | None) -> str:
-        return (
-            "{wall:.2f} s, {cpu:.1f} CPU s, {megabytes:.0f} MB".format_map(found) if found else ""
-        )
+        if not found:
+            return ""
+        if found["wall"] < 0.05:
+            return f"{found['wall'] * 1000:.2f} ms, {found['megabytes']:.0f} MB"
+        return "{wall:.2f} s, {cpu:.1f} CPU s, {megabytes:.0f} MB".format_map(found)
 
     speedup = f"{report['speedup']:.1f}x" if report["speedup"] else ""
     notes = [report["note"], *(f"MISSED: {goal}" for goal in report["missed"])]
@@ -161,7 +168,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("wheel", type=Path, help="the torch wheel, from `pip download`")
+    parser.add_argument("wheel", type=Path, nargs="?", help="the torch wheel, from `pip download`")
     parser.add_argument(
         "--with",
         dest="providers",
