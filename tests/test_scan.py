@@ -2,8 +2,9 @@ import tracemalloc
 
 import pytest
 
-from prodwheels.recipe import Evidence
-from prodwheels.scan import scan_wheel
+from prodwheels.recipe import Evidence, feature_evidence
+from prodwheels.scan import bundled_evidence, scan_wheel
+from prodwheels.scan.evidence import Rule
 from prodwheels.scan.search import find_all, library_names
 from support.gpu_code import compressed, hip_bundle, hip_library, kpack
 from support.native import compile_library, make_wheel
@@ -60,6 +61,21 @@ def test_inspect_bad_input(tmp_path, name, content, status, words):
     (tmp_path / name).write_bytes(content)
     result = prodwheels("inspect", tmp_path / name, status=status)
     assert words in result.stdout + result.stderr
+
+
+def test_inspect_of_a_library_imports_nothing_slow(library):
+    result = prodwheels("inspect", library, env={"PYTHONPROFILEIMPORTTIME": 1})
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "prodwheels.scan.file" in imported
+    assert imported.isdisjoint({"pydantic", "rich", "packaging", "prodwheels.archive"})
+    assert "features: kineto" in result.stdout
+
+
+def test_the_bundled_evidence_is_that_of_the_recipes():
+    assert {name: set(rules) for name, rules in bundled_evidence().items()} == {
+        name: {Rule(**rule.model_dump()) for rule in rules}
+        for name, rules in feature_evidence().items()
+    }
 
 
 def test_a_shallow_scan_reads_only_the_dynamic_section(tmp_path, library):

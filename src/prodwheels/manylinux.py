@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
+from itertools import zip_longest
 from pathlib import Path
 
 from prodwheels.errors import ProdwheelsError
@@ -41,6 +42,7 @@ class _Policy:
     glibc: Glibc
     libraries: frozenset[str]
     versions: dict[str, frozenset[str]]  # By architecture.
+    forbidden: dict[str, list[str]]  # Symbols that only some distributions export, by library.
 
 
 def is_system_library(name: str) -> bool:
@@ -68,6 +70,15 @@ def minimum_glibc(need: str, architecture: str = "x86_64") -> Glibc | None:
         if versions is not None and (need in versions or need in policy.libraries):
             return policy.glibc
     return _AFTER_THE_POLICIES.get(need)
+
+
+@cache
+def symbol_floors(library: str) -> dict[str, Glibc | None]:
+    """The symbols of a system library that its versions do not vouch for, as `minimum_glibc`."""
+    floors: dict[str, Glibc | None] = {}
+    for policy, later in zip_longest(_policies(), _policies()[1:]):
+        floors |= dict.fromkeys(policy.forbidden.get(library, ()), later.glibc if later else None)
+    return floors
 
 
 def platform_tag(needs: Iterable[str], architecture: str = "x86_64") -> str:
@@ -122,5 +133,6 @@ def _policies() -> tuple[_Policy, ...]:
                 architecture: frozenset(f"{f}_{v}" for f in families for v in families[f])
                 for architecture, families in entry["symbol_versions"].items()
             }
-            policies.append(_Policy(glibc, frozenset(entry["lib_whitelist"]), versions))
+            libraries = frozenset(entry["lib_whitelist"])
+            policies.append(_Policy(glibc, libraries, versions, entry["blacklist"]))
     return tuple(sorted(policies, key=lambda policy: policy.glibc))

@@ -43,7 +43,10 @@ def edit(path: Path, change: Edit) -> Elf:
     runs = list(_patchelf_runs(before, change))
     if not runs:
         return before
-    symbols = _symbols_digest(path, before)
+    try:
+        symbols = _symbols_digest(path, before)
+    except InputError as error:
+        raise InputError(f"cannot edit {path.name}: {error.message}", error.hint) from error
     program = process.find_program("patchelf", "Install it: pip install patchelf")
     mode = path.stat().st_mode
     path.chmod(mode | 0o200)

@@ -43,6 +43,11 @@ def append(wheel, name, data="x", **fields):
         archive.writestr(info, data)
 
 
+def comment(wheel, text):
+    with zipfile.ZipFile(wheel, "a") as archive:
+        archive.comment = text
+
+
 def rewritten(wheel, file, change=lambda name, data: data, **options):
     with zipfile.ZipFile(wheel) as source, zipfile.ZipFile(file, "w", 8) as target:
         for name in source.namelist():
@@ -77,6 +82,7 @@ class Pipe(io.BytesIO):
 @pytest.mark.parametrize("force_zip64", [False, True])
 def test_data_descriptors_and_needless_zip64_are_no_fault(wheel, file, force_zip64):
     rewritten(wheel, file(), force_zip64=force_zip64)
+    comment(wheel, b"Nor is a comment.\n")
     assert problems(wheel) == ""
 
 
@@ -106,6 +112,7 @@ def test_what_is_no_wheel_is_refused_with_the_cause(wheel, change, message):
         ("demo\\evil", {}, "plain relative path"),
         ("demo/" + "x" * 300, {}, "too long"),
         ("demo/link", {"external_attr": (stat.S_IFLNK | 0o777) << 16}, "symbolic link"),
+        ("demo-1.0.data/lib/x", {}, "under .data must be"),
         ("demo/packed", {"compress_type": zipfile.ZIP_BZIP2}, "compression method 12"),
     ],
 )
@@ -138,6 +145,13 @@ def test_extraction_follows_no_link_out_of_its_folder(wheel, tmp_path):
         (lambda wheel: poke(wheel, 30, 0x41414141), "differ in name"),
         (lambda wheel: poke(wheel, 0, 0), "local header is missing"),
         (lambda wheel: wheel.write_bytes(wheel.read_bytes() + b"\0"), "does not end where"),
+        (lambda wheel: comment(wheel, b"PK\x03\x04"), "could hide another archive"),
+        (lambda wheel: poke(wheel, -14, 4 + (5 << 16)), "two different counts"),
+        (lambda wheel: append(wheel, "c", extra=b"up\6\0\1crc!d"), "a second name"),
+        (
+            lambda wheel: wheel.write_bytes(wheel.read_bytes().replace(b"b.txt", b"\xc3\xa9.tx")),
+            "not marked as UTF-8",
+        ),
         # What `wheel tags` once wrote, and uv refuses: a ZIP64 field that nothing calls for.
         (lambda wheel: append(wheel, "c", extra=struct.pack("<HHQ", 1, 8, 5)), "ZIP64 field has 8"),
     ],
@@ -155,6 +169,10 @@ def test_faults_of_structure_are_data(wheel, spoil, message):
         ("RECORD", b",1\n", b"\n", "line 2 is not"),
         ("RECORD", b"sha256", b"md5", "no SHA-256"),
         ("METADATA", b"1.0", b"2.0", "unlike the wheel's file name"),
+        ("METADATA", b"1.0", b"1" * 5000, "unlike the wheel's file name"),
+        ("METADATA", b"1.0\n", b"1.0\nAuthor: \xe9\n", "not UTF-8"),
+        ("WHEEL", b"Wheel-", b"\xef\xbb\xbfWheel-", "byte-order mark"),
+        ("WHEEL", b"1.0", b"2.0", "installers know only 1.x"),
     ],
 )
 def test_faults_of_metadata_are_data(wheel, member, old, new, message):

@@ -101,7 +101,7 @@ def test_pack_keeps_modes_and_writes_record_afresh(tmp_path, unpacked):
 
 def test_pack_names_the_wheel_from_all_its_tags(tmp_path, unpacked):
     tags = "".join(f"Tag: {python}-none-any\r\n" for python in ("py3", "py2"))
-    (unpacked / "demo-1.0.dist-info/WHEEL").write_text(f"\ufeffBuild: 2b\r\n{tags}")
+    (unpacked / "demo-1.0.dist-info/WHEEL").write_text(f"Wheel-Version: 1.0\r\nBuild: 2b\r\n{tags}")
     assert pack(unpacked, tmp_path / "out").name == "demo-1.0-2b-py2.py3-none-any.whl"
 
 
@@ -114,6 +114,7 @@ def test_pack_names_the_wheel_from_all_its_tags(tmp_path, unpacked):
         (lambda at: os.mkfifo(at / "demo/pipe"), "not a regular file"),
         (lambda at: (at / "demo/a\nb").touch(), "control character"),
         (lambda at: (at / os.fsdecode(b"demo/\xff")).touch(), "not UTF-8"),
+        (lambda at: (at / "demo-1.0.dist-info/WHEEL").write_text("\ufeff"), "byte-order mark"),
         (lambda at: (at / "other.dist-info").mkdir(), "2 .dist-info folders"),
         (lambda at: (at / "demo-1.0.dist-info/WHEEL").write_text("A: b"), "has no Tag"),
         (lambda at: (at / "demo-1.0.dist-info/WHEEL").write_text("Tag: a-b-../c"), "wheel's name"),

@@ -87,6 +87,11 @@ def test_32_bit_library(tmp_path):
     assert {s.name: s.is_data for s in symbols.exported()} == {"other": True, "get": False}
 
 
+def test_a_library_for_another_system_is_for_another_machine(library):
+    gnu, freebsd = (read(patched(library, 7, "B", os_abi))[0] for os_abi in (3, 9))
+    assert (gnu.machine, freebsd.machine) == ("x86_64", "x86_64-osabi9")
+
+
 def test_programs_and_debug_files_are_no_libraries(tmp_path):
     (tmp_path / "main.c").write_text("int main(void) { return 0; }")
     run(need("gcc"), "-g", "-pie", "-fPIE", "main.c", "-o", "main", cwd=tmp_path)
@@ -103,6 +108,7 @@ def test_programs_and_debug_files_are_no_libraries(tmp_path):
     ("damage", "problem"),
     [
         (lambda data: data[:5000], "past the end of the file"),
+        (lambda data: patched(data, 12, "B", 1), "padding that is not zero"),
         (lambda data: patched(data, 56, "<H", 0xFFFF), "program header table is cut short"),
         (lambda data: patched(data, 60, "<H", 0xFF00), "section header table is cut short"),
         (lambda data: patched(data, 64 + 56 + 8, "<Q", 0x1001), "not aligned"),

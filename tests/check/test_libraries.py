@@ -136,6 +136,35 @@ def test_a_preload_list_that_is_computed_is_unchecked(wheel, check):
     check([wheel("app", init=init)], "warning unchecked")
 
 
+def test_a_shim_counts_in_a_module_for_a_later_python(tmp_path, wheel, check, tracer):
+    sdk = wheel("sdk", [tracer])
+    built = app(wheel, tmp_path, tracer, init=f"{IMPORT}\nlazy import json\n", requires=["sdk"])
+    prodwheels("repair", built, "--with", sdk, "--output-dir", tmp_path / "out")
+    check([*(tmp_path / "out").glob("app*.whl"), sdk])
+
+
+def test_a_program_is_no_library(tmp_path, wheel, check, imports, tracer):
+    (tmp_path / "main.c").write_text("int tracer(void) { return 1; } int main(void) { return 0; }")
+    run("gcc", "-pie", "-fPIE", "-rdynamic", "main.c", "-o", "main", cwd=tmp_path)
+    files = {"app/libtracer.so.1": tmp_path / "main"}
+    wheels = [app(wheel, tmp_path, tracer, [ORIGIN], files=files)]
+    check(wheels, "error missing-library")
+    assert not imports(wheels)
+
+
+@pytest.mark.parametrize(("version", "binds"), [("@V1", True), ("@V2", False), ("@@V2", True)])
+def test_which_versions_serve_a_plain_reference(
+    tmp_path, wheel, check, imports, tracer, version, binds
+):
+    (tmp_path / "map").write_text("V1 { local: old; }; V2 { } V1;")
+    source = f'int old(void) {{ return 1; }} __asm__(".symver old, tracer{version}");'
+    flags = [f"-Wl,--version-script={tmp_path}/map"]
+    newer = compile_library(tmp_path / "new" / tracer.name, source, flags=flags)
+    wheels = [app(wheel, tmp_path, tracer, [TO_SDK], requires=["sdk"]), wheel("sdk", [newer])]
+    check(wheels, *([] if binds else ["error missing-symbol"]))
+    assert imports(wheels) == binds
+
+
 def test_quiet_when_importing_a_requirement_loads_it(tmp_path, wheel, check, imports, tracer):
     base = wheel("base", [extension(tmp_path / "b", "_C", tracer, [ORIGIN]), tracer], init=IMPORT)
     wheels = [app(wheel, tmp_path, tracer, init=f"import base\n{IMPORT}", requires=["base"]), base]

@@ -40,6 +40,7 @@ def test_path_collision(wheel, check):
         ("triton==3.0+rocm7", [UNRESOLVED]),
         ("numpy==2.1", []),
         ("not a requirement", [UNRESOLVED]),
+        pytest.param("app-sdk==" + "1" * 5000, [UNRESOLVED], id="absurd"),
     ],
 )
 def test_unresolved_requirement(wheel, check, requirement, expected):
@@ -100,6 +101,23 @@ def test_a_suppliers_false_tag_hurts_only_where_it_gets_installed(
     sdk = wheel("sdk", [library], tag="py3-none-manylinux2014_x86_64")
     app = wheel("app", requires=["sdk"], tag=f"py3-none-manylinux_2_{minor}_x86_64")
     check([app, sdk], f"{severity} platform-tag")
+
+
+@pytest.mark.parametrize(("level", "expected"), [(None, []), ("v3", ["warning platform-tag"])])
+def test_platform_tag_knows_cpu_levels(tmp_path, wheel, check, level, expected):
+    library = compile_library(
+        tmp_path / "libx.so", flags=[f"-Wl,-z,x86-64-{level}"] if level else []
+    )
+    check([wheel("app", [library], tag="py3-none-manylinux_2_28_x86_64")], *expected)
+
+
+def test_platform_tag_knows_what_only_some_zlibs_export(tmp_path, wheel, check):
+    zlib = compile_library(tmp_path / "libz.so.1", "void uncompress2(void) {}")
+    source = "void uncompress2(void); void f(void) { uncompress2(); }"
+    library = compile_library(tmp_path / "libx.so", source, needs=[zlib])
+    old, new = (wheel("app", [library], tag=f"py3-none-manylinux_2_{n}_x86_64") for n in (28, 39))
+    assert "uncompress2" in check([old], "warning platform-tag").findings[0].message
+    check([new])
 
 
 def test_exec_stack(tmp_path, wheel, check):

@@ -1,5 +1,6 @@
 """Search paths, grafts, copies and programs, proved with the real loader."""
 
+import os
 import shutil
 
 import pytest
@@ -75,6 +76,18 @@ def test_a_library_of_this_machine_is_grafted_with_its_symbol_versions(tmp_path,
     value, mapped = evaluate([site], code, env={"OMP_NUM_THREADS": 5})
     assert value == 5
     assert [path.parent for path in mapped if "libgomp" in path.name] == [site / "app.libs"]
+
+
+def test_a_graft_has_the_name_that_auditwheel_gives_it(tmp_path, repair):
+    real = adder(tmp_path / "host/libdep-2.1.so.3.0.0", 1, soname="libdep-2.1.so.3")
+    real.with_name("libdep-2.1.so.3").symlink_to(real.name)
+    library = adder(tmp_path / "libx.so", 1, real, flags=[f"-Wl,-rpath,{real.parent}"])
+    wheel = make_wheel(tmp_path, "app", {"app/libx.so": library})
+    path = os.pathsep.join((os.path.dirname(need("patchelf")), os.environ["PATH"]))
+    run(need("auditwheel"), "repair", wheel, "-w", tmp_path / "peer", env={"PATH": path})
+    (peer,) = (tmp_path / "peer").iterdir()
+    (graft,) = repair(wheel).grafted
+    assert graft in contents(peer)
 
 
 def test_everything_missing_is_reported_at_once(tmp_path, package, repair):

@@ -12,6 +12,8 @@ from prodwheels.archive.directory import Directory, decode_name, widen
 from prodwheels.archive.distinfo import RECORD_HASHES, unrecorded_names
 from prodwheels.archive.model import MAX_MEMBER_BYTES, Member, Problem, RecordEntry, name_fault
 
+_SCHEMES = ("purelib", "platlib", "scripts", "headers", "data")
+
 
 def member_fault(member: Member) -> str:
     """Why the member's data cannot be read safely, or "" if it can."""
@@ -30,7 +32,15 @@ def placement_fault(member: Member) -> str:
         return "it is a symbolic link, which installers turn into a text file"
     if member.file_type != stat.S_IFREG:
         return "it is not a regular file"
-    return name_fault(member.name)
+    return name_fault(member.name) or scheme_fault(member.name)
+
+
+def scheme_fault(name: str) -> str:
+    top, _, rest = name.partition("/")
+    scheme, _, path = rest.partition("/")
+    if top.endswith(".data") and not (path and scheme in _SCHEMES):
+        return f"a file under .data must be in one of the folders {', '.join(_SCHEMES)}"
+    return ""
 
 
 def entry_problems(entries: Sequence[Member]) -> Iterator[Problem]:

@@ -1,6 +1,7 @@
 """Reading a ZIP's table of contents strictly. `zipfile` accepts archives that uv refuses."""
 
 import os
+import re
 import stat
 import struct
 from dataclasses import dataclass
@@ -10,13 +11,15 @@ from pathlib import Path
 
 from prodwheels.archive import zipformat as zf
 from prodwheels.archive.model import (
-    MAX_IN_MEMORY_BYTES,
+    MAX_LISTING_BYTES,
     MAX_MEMBERS,
     MAX_WHEEL_BYTES,
     DamagedArchive,
     Member,
     Problem,
 )
+
+_NOT_TEXT = re.compile(rb"[\x01-\x08]")  # Every ZIP record's magic has one of these.
 
 
 @dataclass(frozen=True)
@@ -68,21 +71,28 @@ def _locate(fd: int, problems: list[Problem]) -> tuple[int, int, int]:
     position = tail.rfind(zf.END_MAGIC, 0, max(0, len(tail) - zf.END.size + len(zf.END_MAGIC)))
     if position < 0:
         raise _Unreadable(_what_it_is(os.pread(fd, 512, 0)))
-    *_, count, size, start, comment_size = zf.END.unpack_from(tail, position)
+    *_, count_here, count, size, start, comment_size = zf.END.unpack_from(tail, position)
     if position + zf.END.size + comment_size != len(tail):
         problems.append(Problem("", "the file does not end where its ZIP directory says"))
+    elif _NOT_TEXT.search(tail, position + zf.END.size):
+        problems.append(Problem("", "its ZIP comment could hide another archive"))
     end = tail_start + position
     locator = os.pread(fd, zf.LOCATOR64.size, max(0, end - zf.LOCATOR64.size))
-    if locator.startswith(zf.LOCATOR64_MAGIC):
-        end = zf.LOCATOR64.unpack(locator)[2]
+    if len(locator) == zf.LOCATOR64.size and locator.startswith(zf.LOCATOR64_MAGIC):
+        locator_start, end = end - len(locator), zf.LOCATOR64.unpack(locator)[2]
         record = os.pread(fd, zf.END64.size, min(end, file_size))
         if len(record) < zf.END64.size or not record.startswith(zf.END64_MAGIC):
             raise _Unreadable("the ZIP64 end record is not where its locator says")
-        count, size, start = zf.END64.unpack(record)[-3:]
+        _, record_size, *_, count_here, count, size, start = zf.END64.unpack(record)
+        if not zf.END64.size == record_size + 12 == locator_start - end:
+            problems.append(Problem("", "its ZIP64 end record has data that installers refuse"))
+    if count_here != count:
+        problems.append(Problem("", "its ZIP end record gives two different counts of members"))
     if start + size != end:
         raise _Unreadable("the ZIP directory is not where the end record says")
-    if count > MAX_MEMBERS or size > MAX_IN_MEMORY_BYTES:
-        raise _Unreadable(f"the ZIP directory is too large: the limit is {MAX_MEMBERS:,} members")
+    if count > MAX_MEMBERS or size > MAX_LISTING_BYTES:
+        limit = f"{MAX_MEMBERS:,} members and {MAX_LISTING_BYTES >> 20} MiB"
+        raise _Unreadable(f"the ZIP directory is too large: the limit is {limit}")
     return count, start, size
 
 
@@ -114,7 +124,7 @@ def _parse_entries(data: bytes, count: int, problems: list[Problem]) -> list[Mem
         position = name_end + extra_size + comment_size
         extra = data[name_end : name_end + extra_size]
         (size, compressed, offset), fault = widen([size, compressed, offset], extra)
-        if fault:
+        if fault := fault or _ambiguous_name(name, flags, extra):
             problems.append(Problem(name, fault))
         mode = attributes >> 16
         file_type = stat.S_IFMT(mode) or stat.S_IFREG
@@ -125,6 +135,16 @@ def _parse_entries(data: bytes, count: int, problems: list[Problem]) -> list[Mem
     if len(entries) != count or position != len(data):
         raise _Unreadable(f"the ZIP directory does not hold the {count} entries that it announces")
     return entries
+
+
+def _ambiguous_name(name: str, flags: int, extra: bytes) -> str:
+    if not flags & zf.UTF8_FLAG and not name.isascii():
+        return "the name is not marked as UTF-8, so pip and uv read it differently"
+    for kind, data in zf.extra_fields(extra):
+        # After a version and a CRC. Only some installers heed it.
+        if kind == zf.UNICODE_PATH_FIELD and decode_name(data[5:], zf.UTF8_FLAG) != name:
+            return "an extra field gives it a second name"
+    return ""
 
 
 def decode_name(raw: bytes, flags: int) -> str:

@@ -5,6 +5,8 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Mapping
+from email.message import Message
+from email.parser import HeaderParser
 
 from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name
@@ -14,8 +16,13 @@ from prodwheels import __version__
 from prodwheels.archive.model import RecordEntry
 from prodwheels.errors import InputError
 
-RECORD_HASHES = frozenset({"sha256", "sha384", "sha512", "sha3_256", "sha3_512", "blake2b"})
+# The specification: any of hashlib's guaranteed algorithms that is as good as SHA-256.
+RECORD_HASHES = frozenset(
+    ("sha256", "sha384", "sha512", "sha3_256", "sha3_384", "sha3_512", "blake2b", "blake2s")
+)
 
+_MAX_HEADER_BYTES = 2 << 20
+_HEADER_END = re.compile(rb"\n\r?\n")
 _LINE_BREAK = re.compile(r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
 
@@ -58,6 +65,32 @@ def _headers(fields: list[tuple[str, str]]) -> str:
     return "".join(f"{key}: {value}\n" for key, value in fields)
 
 
+def parse_headers(data: bytes) -> Message:
+    """METADATA's or WHEEL's. Raises ValueError if there are too many."""
+    if end := _HEADER_END.search(data):
+        data = data[: end.start() + 1]
+    if len(data) > _MAX_HEADER_BYTES:
+        raise ValueError(f"its headers may have {_MAX_HEADER_BYTES >> 20} MiB at most")
+    return HeaderParser().parsestr(data.decode("utf-8-sig", "replace"))
+
+
+def encoding_fault(data: bytes) -> str:
+    """Why installers cannot read METADATA or WHEEL as text, or "" if they can."""
+    try:
+        has_mark = data.decode().startswith("\ufeff")
+    except UnicodeDecodeError:
+        return "it is not UTF-8 text"
+    return "it starts with a byte-order mark, which installers refuse" if has_mark else ""
+
+
+def wheel_version_fault(headers: Message) -> str:
+    """Why installers refuse a WHEEL file, or "" if they do not."""
+    version = str(headers.get("Wheel-Version", "")).strip()
+    if re.fullmatch(r"1\.\d+", version):
+        return ""
+    return f"its Wheel-Version is {version[:20]!r}, and installers know only 1.x"
+
+
 def unrecorded_names(dist_info: str) -> frozenset[str]:
     """RECORD and its signatures, which RECORD cannot hash."""
     return frozenset(f"{dist_info}/RECORD{suffix}" for suffix in ("", ".jws", ".p7s"))
@@ -67,8 +100,10 @@ def record_hash(algorithm: str, digest: bytes) -> str:
     return f"{algorithm}={base64.urlsafe_b64encode(digest).rstrip(b'=').decode()}"
 
 
-def parse_record(data: bytes) -> dict[str, RecordEntry]:
+def parse_record(data: bytes, max_lines: int) -> dict[str, RecordEntry]:
     """Raises ValueError, naming the line."""
+    if max(data.count(b"\n"), data.count(b"\r")) > max_lines:
+        raise ValueError("it has far more lines than the archive has members")
     entries = {}
     rows = csv.reader(io.StringIO(data.decode("utf-8-sig"), newline=""))
     try:

@@ -23,7 +23,7 @@ def inflate(compressed: Iterable[bytes], chunk_bytes: int) -> Iterator[bytes]:
                 yield chunk
             elif starved and not inflater.eof:
                 raise ValueError("its compressed data is cut short")
-    except igzip_lib.IsalError as error:
+    except igzip_lib.IsalError as error:  # type: ignore[misc]  # Its stub makes it an instance.
         raise ValueError("its compressed data is corrupt") from error
     if inflater.unused_data or next(source, b""):
         raise ValueError("there are stray bytes after its compressed data")

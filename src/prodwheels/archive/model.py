@@ -10,14 +10,17 @@ from prodwheels.errors import InputError
 MAX_MEMBER_BYTES = 16 << 30
 MAX_WHEEL_BYTES = 64 << 30
 MAX_MEMBERS = 1_000_000
-MAX_IN_MEMORY_BYTES = 128 << 20
+MAX_LISTING_BYTES = 128 << 20  # The ZIP directory, and RECORD.
+MAX_TEXT_BYTES = 16 << 20
+MAX_DEPTH = 64
 CHUNK_BYTES = 1 << 20
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
 _NOT_UNICODE = re.compile("[\ud800-\udfff]")
 _DRIVE = re.compile(r"[A-Za-z]:/")
-_MAX_NAME_BYTES = 4095
+_MAX_NAME_BYTES = 2048  # Half of PATH_MAX: the rest is for where it is installed.
 _MAX_PART_BYTES = 255
+_MAX_SHOWN = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +59,7 @@ class Problem:
 
     def __str__(self) -> str:
         name = self.member if self.member.isprintable() else ascii(self.member)
+        name = name if len(name) <= _MAX_SHOWN else f"{name[:_MAX_SHOWN]}..."
         return f"{name}: {self.message}" if name else self.message
 
 
@@ -82,4 +86,4 @@ def name_fault(name: str) -> str:
     encoded = name.encode()
     if len(encoded) > _MAX_NAME_BYTES or max(map(len, encoded.split(b"/"))) > _MAX_PART_BYTES:
         return "the name is too long for a file system"
-    return ""
+    return f"the name is more than {MAX_DEPTH} folders deep" if len(parts) > MAX_DEPTH + 1 else ""

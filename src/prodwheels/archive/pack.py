@@ -1,18 +1,25 @@
 """An unpacked wheel back into a wheel."""
 
+import os
 import re
 from collections.abc import Iterator
 from email.message import Message
-from email.parser import HeaderParser
+from functools import cache
 from pathlib import Path
 
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
-from prodwheels.archive.distinfo import wheel_filename
-from prodwheels.archive.writer import WheelWriter
+from prodwheels.archive.distinfo import (
+    encoding_fault,
+    parse_headers,
+    wheel_filename,
+    wheel_version_fault,
+)
+from prodwheels.archive.model import MAX_DEPTH, MAX_TEXT_BYTES
+from prodwheels.archive.writer import WheelWriter, refuse_beyond_limits
 from prodwheels.errors import InputError
-from prodwheels.files import read_text
 
+_MAX_FOLDERS = 100_000
 _UNPACK_HINT = "Give the folder that a wheel was unpacked into."
 
 
@@ -26,13 +33,12 @@ def pack(folder: Path, output_dir: Path, *, threads: int | None = None) -> Path:
         )
     wheel = output_dir / _filename(dist_info)
     # The metadata goes last, where installers that read by range requests look for it.
-    files = sorted(
-        _walk(folder, "", folder.resolve(), ()),
-        key=lambda item: (item[0].startswith(f"{dist_info.name}/"), item[0]),
+    names = sorted(
+        _names(folder, wheel.name), key=lambda n: (n.startswith(f"{dist_info.name}/"), n)
     )
     with WheelWriter(wheel, threads=threads) as writer:
-        for name, path in files:
-            writer.add_file(name, path)
+        for name in names:
+            writer.add_file(name, folder / name)
     return wheel
 
 
@@ -62,6 +68,8 @@ def _filename(dist_info: Path) -> str:
             f"{dist_info} does not give a wheel's name: {error}",
             "Correct Name and Version in METADATA, or Tag and Build in WHEEL.",
         ) from error
+    if fault := wheel_version_fault(wheel):
+        raise InputError(f"{dist_info / 'WHEEL'}: {fault}", "Start it with Wheel-Version: 1.0.")
     if not canonicalize_name(dist_info.name).startswith(f"{canonicalize_name(name)}-"):
         raise InputError(
             f"{dist_info} is not named after {name}, which its METADATA describes",
@@ -71,26 +79,57 @@ def _filename(dist_info: Path) -> str:
 
 
 def _headers(path: Path) -> Message:
-    return HeaderParser().parsestr(read_text(path))
+    try:
+        if not path.is_file():  # A pipe would never end.
+            raise ValueError("it is missing, or not a regular file")
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise ValueError(f"it may have {MAX_TEXT_BYTES >> 20} MiB at most")
+        if fault := encoding_fault(data := path.read_bytes()):
+            raise InputError(f"{path}: {fault}", "Save it as plain UTF-8.")
+        return parse_headers(data)
+    except ValueError as error:
+        raise InputError(f"{path}: {error}", _UNPACK_HINT) from error
 
 
-def _walk(
-    folder: Path, prefix: str, root: Path, parents: tuple[Path, ...]
-) -> Iterator[tuple[str, Path]]:
-    """Member names and their files. A wheel has no links, so a link stands for its target."""
-    parents = (*parents, folder.resolve())
-    for path in folder.iterdir():
-        if path.is_symlink() and (fault := _link_fault(path, root, parents)):
-            raise InputError(f"{path} is a link {fault}", "Replace it with a copy, or remove it.")
-        if path.is_dir():
-            yield from _walk(path, f"{prefix}{path.name}/", root, parents)
-        else:
-            yield prefix + path.name, path
+def _names(top: Path, wheel: str) -> list[str]:
+    """The members. A wheel has no links, so a link stands for its target."""
+    names: list[str] = []
+    root, total, folders = os.path.realpath(top), 0, 0
+    # A few links to folders can stand for any number of copies, so each is listed only once.
+    listing = cache(lambda folder: list(_entries(folder, root)))
+    # Each folder's prefix, and the real paths of those that lead to it and of itself.
+    pending: list[tuple[str, tuple[str, ...]]] = [("", (root,))]
+    while pending:
+        prefix, parents = pending.pop()
+        if (folders := folders + 1) > _MAX_FOLDERS or len(parents) > MAX_DEPTH + 1:
+            limit = f"{_MAX_FOLDERS:,} folders, {MAX_DEPTH} deep"
+            raise InputError(f"{top} has too many folders: the limit is {limit}", _UNPACK_HINT)
+        for name, real_folder, size in listing(parents[-1]):
+            if real_folder in parents:
+                raise _bad_link(top / prefix / name, "to a folder that contains it")
+            if real_folder:
+                pending.append((f"{prefix}{name}/", (*parents, real_folder)))
+            else:
+                names.append(prefix + name)
+                total += size
+                refuse_beyond_limits(wheel, len(names), total, names[-1], size)
+    return names
 
 
-def _link_fault(link: Path, root: Path, parents: tuple[Path, ...]) -> str:
-    if not link.exists():
-        return "to nothing"
-    if not link.resolve().is_relative_to(root):
-        return f"that leads out of {root}"
-    return "to a folder that contains it" if link.resolve() in parents else ""
+def _entries(folder: str, root: str) -> Iterator[tuple[str, str, int]]:
+    """Each one's name, and its real path if it is a folder or else its size."""
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            real = entry.path
+            if entry.is_symlink():
+                if not os.path.exists(real):
+                    raise _bad_link(Path(entry), "to nothing")
+                if not Path(real := os.path.realpath(real)).is_relative_to(root):
+                    raise _bad_link(Path(entry), f"that leads out of {root}")
+            yield (
+                (entry.name, real, 0) if entry.is_dir() else (entry.name, "", entry.stat().st_size)
+            )
+
+
+def _bad_link(link: Path, fault: str) -> InputError:
+    return InputError(f"{link} is a link {fault}", "Replace it with a copy, or remove it.")

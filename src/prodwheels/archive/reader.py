@@ -5,8 +5,8 @@ import io
 import os
 from collections.abc import Iterator
 from email.message import Message
-from email.parser import HeaderParser
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, Self
 
@@ -17,11 +17,19 @@ from packaging.version import InvalidVersion, Version
 from prodwheels.archive import audit
 from prodwheels.archive import zipformat as zf
 from prodwheels.archive.directory import read_directory
-from prodwheels.archive.distinfo import RECORD_HASHES, parse_record, record_hash
+from prodwheels.archive.distinfo import (
+    RECORD_HASHES,
+    encoding_fault,
+    parse_headers,
+    parse_record,
+    record_hash,
+    wheel_version_fault,
+)
 from prodwheels.archive.inflate import ChunkStream, inflate
 from prodwheels.archive.model import (
     CHUNK_BYTES,
-    MAX_IN_MEMORY_BYTES,
+    MAX_LISTING_BYTES,
+    MAX_TEXT_BYTES,
     DamagedArchive,
     Member,
     Problem,
@@ -30,6 +38,7 @@ from prodwheels.archive.model import (
 from prodwheels.errors import InputError
 
 _HEAD_CHUNK_BYTES = 1024
+_SPARE_RECORD_LINES = 100_000
 _ZEROS = bytes(CHUNK_BYTES)
 
 
@@ -85,14 +94,15 @@ class WheelReader:
     @cached_property
     def metadata(self) -> Message:
         """METADATA's headers, as in `metadata.get_all("Requires-Dist", [])`."""
-        text = self.read(f"{self.dist_info}/METADATA").decode("utf-8-sig", "replace")
-        return HeaderParser().parsestr(text)
+        return self._headers(f"{self.dist_info}/METADATA")
 
     @cached_property
     def record(self) -> dict[str, RecordEntry]:
         name = f"{self.dist_info}/RECORD"
         try:
-            return parse_record(self.read(name))
+            return parse_record(
+                self.read(name, MAX_LISTING_BYTES), 2 * len(self.members) + _SPARE_RECORD_LINES
+            )
         except ValueError as error:
             raise self._damaged(name, str(error)) from error
 
@@ -110,9 +120,14 @@ class WheelReader:
             found.append(error.problem)
         return list(dict.fromkeys(found))
 
+    def misplaced_members(self) -> list[Problem]:
+        """The members that must not be written to disk: links, and those with unsafe names."""
+        faults = ((member.name, audit.placement_fault(member)) for member in self.members)
+        return [Problem(name, fault) for name, fault in faults if fault]
+
     def refuse_unsafe_members(self) -> None:
-        """Raise for links and for duplicate or escaping names, which no rewrite could mend."""
-        for problem in audit.entry_problems(self._directory.entries):
+        """Raise for links, duplicate or escaping names and the like, which no rewrite mends."""
+        for problem in chain(audit.entry_problems(self._directory.entries), self._wheel_problems()):
             raise DamagedArchive(self.path, problem)
 
     def chunks(self, member: Member | str, *, verify: bool = False) -> Iterator[bytes]:
@@ -142,11 +157,11 @@ class WheelReader:
         """`chunks` as a file. It cannot seek: `extract` what needs that."""
         return io.BufferedReader(ChunkStream(self.chunks(member, verify=verify)))
 
-    def read(self, member: Member | str) -> bytes:
+    def read(self, member: Member | str, limit: int = MAX_TEXT_BYTES) -> bytes:
         member = self.member(member)
-        if member.size > MAX_IN_MEMORY_BYTES:
-            limit = MAX_IN_MEMORY_BYTES >> 20
-            raise self._damaged(member.name, f"a file of its kind may have {limit} MiB at most")
+        if member.size > limit:
+            message = f"a file of its kind may have {limit >> 20} MiB at most"
+            raise self._damaged(member.name, message)
         return b"".join(self.chunks(member))
 
     def head(self, member: Member | str, size: int) -> bytes:
@@ -216,15 +231,31 @@ class WheelReader:
             raise self._damaged("", f"it has {len(found)} .dist-info folders, and a wheel has one")
         return found[0]
 
+    def _headers(self, name: str) -> Message:
+        try:
+            return parse_headers(self.read(name))
+        except ValueError as error:
+            raise self._damaged(name, str(error)) from error
+
+    def _wheel_problems(self) -> Iterator[Problem]:
+        metadata, wheel = (f"{self.dist_info}/{name}" for name in ("METADATA", "WHEEL"))
+        try:
+            for name in (metadata, wheel):
+                if fault := encoding_fault(self.read(name)):
+                    yield Problem(name, fault)
+            if fault := wheel_version_fault(self._headers(wheel)):
+                yield Problem(wheel, fault)
+        except DamagedArchive as error:
+            yield error.problem
+
     def _identity_problems(self) -> Iterator[Problem]:
-        if f"{self.dist_info}/WHEEL" not in self:
-            yield Problem(f"{self.dist_info}/WHEEL", "the archive lacks it")
+        yield from self._wheel_problems()
         if not canonicalize_name(self.dist_info).startswith(f"{self.name}-"):
             yield Problem(self.dist_info, f"the folder is not named after {self.name}")
         name, version = (str(self.metadata.get(key, "")).strip() for key in ("Name", "Version"))
         try:
             agrees = (canonicalize_name(name), Version(version)) == (self.name, self.version)
-        except InvalidVersion:
+        except ValueError:  # Not only InvalidVersion: int() refuses thousands of digits.
             agrees = False
         if not agrees:
             message = f"it describes {name!r} {version!r}, unlike the wheel's file name"

@@ -11,10 +11,13 @@ from pathlib import Path
 from types import TracebackType
 from typing import BinaryIO, Self
 
-from prodwheels.archive.audit import placement_fault
+from prodwheels.archive.audit import placement_fault, scheme_fault
 from prodwheels.archive.distinfo import RECORD_HASHES, record_hash, record_text, unrecorded_names
 from prodwheels.archive.model import (
     CHUNK_BYTES,
+    MAX_MEMBER_BYTES,
+    MAX_MEMBERS,
+    MAX_WHEEL_BYTES,
     DamagedArchive,
     Member,
     Problem,
@@ -40,6 +43,7 @@ class WheelWriter:
         self._record: dict[str, RecordEntry] = {}
         self._folders: set[str] = set()
         self._record_name = ""
+        self._size = 0
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -92,12 +96,13 @@ class WheelWriter:
             for chunk in reader.chunks(member):
                 digest.update(chunk)
             entry = RecordEntry(record_hash("sha256", digest.digest()), member.size)
+        self._count(name, member.size)
         self._record[name] = entry
         self._zip.add_raw(replace(member, name=name), reader.raw_chunks(member))
 
     def _admit(self, name: str) -> bool:
         """Whether to store a member of this name. Raises if no wheel may have one."""
-        if fault := name_fault(name) or self._collision(name):
+        if fault := name_fault(name) or scheme_fault(name) or self._collision(name):
             raise InputError(
                 f"cannot put {name!r} in {self.path.name}: {fault}", "Rename the file."
             )
@@ -117,7 +122,12 @@ class WheelWriter:
             self._folders.add(name)
         return ""
 
+    def _count(self, name: str, size: int) -> None:
+        self._size += size
+        refuse_beyond_limits(self.path.name, len(self._record) + 1, self._size, name, size)
+
     def _add(self, name: str, file: BinaryIO, size: int, mode: int) -> None:
+        self._count(name, size)
         digest = hashlib.sha256()
 
         def hashed_chunks() -> Iterator[bytes]:
@@ -143,6 +153,19 @@ class WheelWriter:
         data = record_text({**self._record, self._record_name: RecordEntry("", None)}).encode()
         self._add(self._record_name, io.BytesIO(data), len(data), 0o644)
         self._zip.finish()
+
+
+def refuse_beyond_limits(wheel: str, members: int, total: int, name: str, size: int) -> None:
+    """`name` is the last of `members`. What we would refuse to read, we do not write."""
+    if size > MAX_MEMBER_BYTES:
+        fault = f"{name} has {size >> 30} GiB: the limit is {MAX_MEMBER_BYTES >> 30}"
+    elif total > MAX_WHEEL_BYTES:
+        fault = f"it would unpack to more than the limit of {MAX_WHEEL_BYTES >> 30} GiB"
+    elif members > MAX_MEMBERS:
+        fault = f"it would have more than the limit of {MAX_MEMBERS:,} members"
+    else:
+        return
+    raise InputError(f"cannot write {wheel}: {fault}", "Leave files out, or split the wheel.")
 
 
 def _source_date_epoch() -> int:

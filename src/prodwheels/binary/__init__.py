@@ -1,5 +1,6 @@
 """Readers of ELF files and of the GPU code in them. They run nothing and trust no size."""
 
+from prodwheels.binary.allowance import Allowance, TooCostly
 from prodwheels.binary.bundle import (
     BUNDLE_MAGIC,
     COMPRESSED_BUNDLE_MAGIC,
@@ -31,6 +32,7 @@ __all__ = [
     "HIP_SECTION",
     "KPACK_MAGIC",
     "KPACK_SECTION",
+    "Allowance",
     "Bundle",
     "BundleEntry",
     "Elf",
@@ -43,6 +45,7 @@ __all__ = [
     "Segment",
     "Symbol",
     "Symbols",
+    "TooCostly",
     "UnsupportedFormat",
     "is_elf",
     "kernel_data_name",

@@ -1,6 +1,7 @@
 """The dynamic section, read as the loader reads it: by address, with no help from sections."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from prodwheels.binary.layout import PT_DYNAMIC, Header, Segment, decode, mapped
@@ -11,7 +12,7 @@ DT_SONAME, DT_RPATH, DT_SYMBOLIC, DT_RUNPATH, DT_FLAGS = 14, 15, 16, 29, 30
 DT_GNU_HASH, DT_VERSYM, DT_FLAGS_1 = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFB
 DT_VERDEF, DT_VERNEED = 0x6FFFFFFC, 0x6FFFFFFE
 
-_MAX_ENTRIES = 1 << 14
+_MAX_ENTRIES = 1 << 12
 _MAX_VERSIONS = 1 << 15  # A version's index has 15 bits.
 _MAX_STRING = 1 << 20
 _MAX_ALL_STRINGS = 8 << 20
@@ -37,6 +38,7 @@ class Dynamic:
             raise FormatError(f"the dynamic section does not locate {what}")
         return mapped(self.image, self.segments, self.values[tag], what)
 
+    @cached_property
     def string_table(self) -> Region:
         what = "the dynamic string table"
         table = self.table(DT_STRTAB, what)
@@ -46,7 +48,7 @@ class Dynamic:
         return [self.string(value) for tag, value in self.entries if tag == wanted]
 
     def string(self, offset: int) -> str:
-        table = self.string_table()
+        table = self.string_table
         for length in (256, 1 << 14, _MAX_STRING):
             text, end, _ = table.peek(offset, length).partition(b"\0")
             if end:

@@ -12,6 +12,7 @@ from prodwheels.binary import dynamic as dt
 from prodwheels.binary.dynamic import Dynamic
 from prodwheels.binary.layout import (
     ELF_MAGIC,
+    PT_GNU_PROPERTY,
     PT_GNU_RELRO,
     PT_GNU_STACK,
     PT_INTERP,
@@ -30,6 +31,8 @@ from prodwheels.binary.region import FormatError, Region
 _PF_X, _PF_W = 1, 2
 _DF_SYMBOLIC, _DF_BIND_NOW, _DF_1_NOW, _DF_1_PIE = 2, 8, 1, 0x08000000
 _MAX_PROBLEMS = 10
+_MAX_SEARCH_PATH = 4096  # Bazel writes hundreds of entries.
+_X86_ISA_NEEDED = b"\x02\x80\x00\xc0\x04\0\0\0"  # The GNU property's type and size.
 # Where a file with no PT_GNU_STACK asks for an executable stack.
 _EXECUTABLE_BY_DEFAULT = ("x86_64", "i686", "s390x", "armv7l")
 
@@ -42,6 +45,7 @@ class Elf:
     sections: tuple[Section, ...] = ()
     interpreter: str | None = None
     executable_stack: bool = False
+    x86_level: int = 0  # As in x86-64-v3, if it is marked as needing one.
     dynamic: bool = False  # False for a static program, an object or a detached debug file.
     soname: str | None = None
     needed: tuple[str, ...] = ()
@@ -57,6 +61,16 @@ class Elf:
     def loadable(self) -> bool:
         """Whether the host's dynamic loader is meant to load it."""
         return self.dynamic and self.machine not in ("amdgpu", "cuda")
+
+    @property
+    def cost(self) -> int:
+        """What keeping it and resolving its needs takes from an `Allowance`."""
+        paths = (*self.rpath, *self.runpath)
+        versions = [name for names in self.version_needs.values() for name in names]
+        names = [*self.needed, *paths, *versions, *self.version_definitions, *self.version_needs]
+        names += (self.soname or "", *(section.name for section in self.sections))
+        lookups = len(self.needed) * (4096 + 64 * len(paths))
+        return 256 * (len(names) + len(self.segments)) + sum(map(len, names)) + lookups
 
     def is_writable(self, address: int) -> bool:
         """Whether the program can change what is there, once the loader has relocated it."""
@@ -116,6 +130,10 @@ def _with_segments(elf: Elf, image: Region, segments: tuple[Segment, ...]) -> El
         executable_stack = bool(stack.flags & _PF_X)
     else:
         executable_stack = bool(segments) and elf.machine in _EXECUTABLE_BY_DEFAULT
+    if elf.machine == "x86_64" and (found := by_type.get(PT_GNU_PROPERTY)):
+        note = image.peek(found.offset, min(found.file_size, 4096))
+        levels = int.from_bytes(note.partition(_X86_ISA_NEEDED)[2][:4], "little")
+        elf = replace(elf, x86_level=(levels & 0xF).bit_length())
     return replace(
         elf, segments=segments, interpreter=interpreter, executable_stack=executable_stack
     )
@@ -145,4 +163,6 @@ def _with_dynamic(elf: Elf, dynamic: Dynamic) -> Elf:
 
 
 def _search_path(entries: list[str]) -> tuple[str, ...]:
+    if entries and entries[-1].count(":") >= _MAX_SEARCH_PATH:
+        raise FormatError(f"its search path has more than {_MAX_SEARCH_PATH} entries")
     return tuple(entries[-1].split(":")) if entries else ()

@@ -1,5 +1,6 @@
 """An ELF file's header, segments and sections, and whether the loader could map them."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,11 +11,12 @@ from prodwheels.binary.region import FormatError, Region
 
 ELF_MAGIC = b"\x7fELF"
 PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_PHDR = 1, 2, 3, 6
-PT_GNU_STACK, PT_GNU_RELRO = 0x6474E551, 0x6474E552
+PT_GNU_STACK, PT_GNU_RELRO, PT_GNU_PROPERTY = 0x6474E551, 0x6474E552, 0x6474E553
 SHT_NOBITS, SHT_DYNSYM = 8, 11
 
 _SMALLEST_PAGE = 4096
-_MAX_SECTIONS = 1 << 20
+_MAX_SEGMENTS = 512
+_MAX_SECTIONS = 1 << 16
 _MAX_NAME_TABLE = 64 << 20
 _MAX_SECTION_NAME = 256
 _KINDS = {1: "object", 2: "executable", 3: "shared", 4: "core"}
@@ -31,6 +33,10 @@ _MACHINES = {
     243: "riscv64",
     258: "loongarch64",
 }
+_GPUS = ("amdgpu", "cuda")
+_LINUX_ABIS = (0, 3)  # System V and GNU.
+_ARM_EABI = 64
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 class Segment(NamedTuple):
@@ -63,6 +69,7 @@ class Header:
     segment_table: tuple[int, int, int]  # Offset, entry size, count.
     section_table: tuple[int, int, int]
     section_names_index: int
+    is_current: bool  # Its versions and padding are the only ones that glibc accepts.
 
     def struct(self, fields: str) -> Struct:
         """A layout in this file's byte order; N stands for a word of its size."""
@@ -77,18 +84,34 @@ def read_header(image: Region) -> Header:
         raise FormatError("the ELF header names no word size or byte order")
     bits, order = 32 * ident[4], "<>"[ident[5] - 1]
     layout = Struct(order + ("HHIQQQIHHHHHH" if bits == 64 else "HHIIIIIHHHHHH"))
-    kind, machine, _, _, phoff, shoff, flags, _, *tables = image.unpack(layout, 16, "the header")
+    fields = image.unpack(layout, 16, "the header")
+    kind, machine, version, _, phoff, shoff, flags, _, *tables = fields
     return Header(
         bits=bits,
         byte_order=order,
         kind=_KINDS.get(kind, "unknown"),
-        machine=_MACHINES.get(machine, f"machine-{machine}"),
+        machine=_machine(machine, bits, order, ident[7]),
         abi_version=ident[8],
         flags=flags,
         segment_table=(phoff, tables[0], tables[1]),
         section_table=(shoff, tables[2], tables[3]),
         section_names_index=tables[4],
+        is_current=version == ident[6] == 1 and not any(ident[9:]),
     )
+
+
+def _machine(number: int, bits: int, order: str, os_abi: int) -> str:
+    """What no platform tag describes, such as x32 or FreeBSD's x86_64, gets a name with a `-`."""
+    name = _MACHINES.get(number)
+    if not name or name in _GPUS:
+        return name or f"machine-{number}"
+    if (name, order) == ("ppc64le", ">"):
+        name = "ppc64"
+    if os_abi not in _LINUX_ABIS and (name, os_abi) != ("armv7l", _ARM_EABI):
+        return f"{name}-osabi{os_abi}"
+    if bits != (32 if name in ("i686", "armv7l") else 64):
+        return f"{name}-{bits}bit"
+    return name if order == (">" if name in ("s390x", "ppc64") else "<") else f"{name}-swapped"
 
 
 def read_segments(image: Region, header: Header) -> tuple[Segment, ...]:
@@ -97,6 +120,10 @@ def read_segments(image: Region, header: Header) -> tuple[Segment, ...]:
     if count and entry_size != layout.size:
         raise FormatError(f"program headers are {entry_size} bytes each, not {layout.size}")
     table = image.read(offset, count * layout.size, "the program header table") if count else b""
+    if count > _MAX_SEGMENTS:
+        if header.kind == "core":
+            return ()
+        raise FormatError(f"the header claims {count} segments")
     order = (0, 1, 2, 3, 5, 6, 7) if header.bits == 64 else (0, 6, 1, 2, 4, 5, 7)
     return tuple(Segment(*(row[i] for i in order)) for row in layout.iter_unpack(table))
 
@@ -113,6 +140,10 @@ def read_sections(image: Region, header: Header) -> tuple[Section, ...]:
     count = count or first[5]
     names_index = first[6] if header.section_names_index == 0xFFFF else header.section_names_index
     if count > _MAX_SECTIONS:
+        # An object or a cubin may have one for each function, and none of them is needed.
+        is_loaded = header.kind != "object" and header.machine not in _GPUS
+        if not is_loaded and offset + count * layout.size <= image.size:
+            return ()
         raise FormatError(f"the header claims {count} sections")
     table = image.read(offset, count * layout.size, "the section header table")
     rows = list(layout.iter_unpack(table))
@@ -127,7 +158,11 @@ def read_sections(image: Region, header: Header) -> tuple[Section, ...]:
 
 
 def decode(name: bytes) -> str:
-    return name.decode("utf-8", "backslashreplace")
+    """Names end up in messages, where they must not steer the terminal."""
+    text = name.decode("utf-8", "backslashreplace")
+    if text.isprintable():
+        return text
+    return _CONTROL_CHARACTER.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
 
 
 def mapped(image: Region, segments: tuple[Segment, ...], address: int, what: str) -> Region:
@@ -148,6 +183,8 @@ def layout_problems(
     loads = [segment for segment in segments if segment.type == PT_LOAD]
     if header.kind not in ("shared", "executable") or header.machine == "cuda":
         return
+    if not header.is_current:
+        yield "its header has an unknown version, or padding that is not zero"
     if not loads:
         yield "it has no segment to load"
     for load in loads:

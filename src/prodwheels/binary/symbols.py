@@ -7,6 +7,7 @@ from struct import Struct, iter_unpack
 from typing import IO, NamedTuple
 
 from prodwheels.binary import dynamic as dt
+from prodwheels.binary.allowance import Allowance
 from prodwheels.binary.dynamic import Dynamic, Version
 from prodwheels.binary.elf import Elf
 from prodwheels.binary.layout import SHT_DYNSYM, read_header
@@ -16,6 +17,8 @@ _MAX_SYMBOLS = 4 << 20
 _MAX_NAME_BYTES = 512 << 20
 _MAX_NAME = 1 << 20
 _MAX_NAME_SHARING = 16  # Linkers share name tails, but never on this scale.
+_SYMBOL_COST = 256
+_FIRST_VERSION = 2  # glibc gives it to a reference with no version, even if it is hidden.
 _BINDINGS = {1: "global", 2: "weak", 10: "unique"}
 _DATA_TYPES = (1, 5, 6)  # OBJECT, COMMON, TLS.
 _SHN_ABS = 0xFFF1
@@ -75,24 +78,25 @@ class Symbols:
                 address,
                 version.name if version else "",
                 version.library if version else "",
-                bool(number & 0x8000),
+                number > 0x8000 + _FIRST_VERSION,
                 other & 3 == _STV_PROTECTED,
             )
 
 
-def read_symbols(file: IO[bytes], elf: Elf) -> Symbols:
+def read_symbols(file: IO[bytes], elf: Elf, allowance: Allowance | None = None) -> Symbols:
     """Raises FormatError for damaged tables, here or while they are decoded."""
     image = Region.whole(file)
-    header = read_header(image)
+    header, allowance = read_header(image), allowance or Allowance(image.size)
     dynamic = Dynamic(image, header, elf.segments)
     if dt.DT_SYMTAB not in dynamic.values:
         return Symbols()
     entry_size = 24 if header.bits == 64 else 16
-    count, names = _count(dynamic, elf, entry_size), dynamic.string_table()
+    count, names = _count(dynamic, elf, entry_size, allowance), dynamic.string_table
     what = "the dynamic symbol table"
     entries = dynamic.table(dt.DT_SYMTAB, what).part(0, count * entry_size, what)
     if count > _MAX_SYMBOLS or names.size > _MAX_NAME_BYTES:
         raise UnsupportedFormat(f"{count} symbols with {names.size} bytes of names are too many")
+    allowance.spend(count * _SYMBOL_COST + 2 * names.size)
     versions, numbers = {}, b""
     if dt.DT_VERSYM in dynamic.values:
         what = "the table of symbol versions"
@@ -108,7 +112,7 @@ def read_symbols(file: IO[bytes], elf: Elf) -> Symbols:
     )
 
 
-def _count(dynamic: Dynamic, elf: Elf, entry_size: int) -> int:
+def _count(dynamic: Dynamic, elf: Elf, entry_size: int, allowance: Allowance) -> int:
     """The dynamic section has no count: take it from a section, or else from a hash table."""
     for section in elf.sections:
         if section.type == SHT_DYNSYM and section.address == dynamic.values[dt.DT_SYMTAB]:
@@ -119,7 +123,9 @@ def _count(dynamic: Dynamic, elf: Elf, entry_size: int) -> int:
     table = dynamic.table(dt.DT_GNU_HASH, what)
     buckets, first_hashed, filter_words = table.unpack(dynamic.header.struct("III"), 0, what)
     start = 16 + filter_words * dynamic.header.bits // 8
-    last = max(_words(table.part(start, 4 * buckets, what), word), default=0)
+    heads = table.part(start, 4 * buckets, what)
+    allowance.spend(8 * heads.size)
+    last = max(_words(heads, word), default=0)
     if last < first_hashed:
         return int(first_hashed)
     chain = start + 4 * (buckets + last - first_hashed)
@@ -127,6 +133,7 @@ def _count(dynamic: Dynamic, elf: Elf, entry_size: int) -> int:
     for count, value in enumerate(_words(rest, word), last + 1):
         if value & 1:
             return count
+        allowance.spend(32)
     raise FormatError(f"{what} does not end")
 
 

@@ -33,7 +33,7 @@ def check_libraries(rehearsal: Rehearsal) -> Iterator[Finding]:
     yield from _dlopen_names(rehearsal)
     for wheel, preloads in rehearsal.preloads.items():
         for path in preloads.unread:
-            message = "its list of libraries to preload is not a literal that can be read"
+            message = "what it preloads is not given by a literal, in syntax that can be read here"
             fix = f"Write the list as a literal, or let {_REPAIR} write the preloads."
             yield Finding("unchecked", "warning", wheel.path.name, path, message, fix)
 

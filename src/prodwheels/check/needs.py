@@ -9,6 +9,7 @@ from packaging.utils import canonicalize_name
 
 from prodwheels.scan import WheelReport
 
+_ABSURD_NUMBER = re.compile(r"\d{100}")  # It would parse, and fail in int() once compared.
 _LINUX = {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux"}
 
 
@@ -31,6 +32,8 @@ def read_needs(wheel: WheelReport) -> tuple[list[Need], list[str]]:
     needs, invalid, environment = [], [], _environment(wheel)
     for line in wheel.requires:
         try:
+            if _ABSURD_NUMBER.search(line):
+                raise ValueError(line)
             requirement = Requirement(line)
             under = frozenset(_extras_that_need(requirement, environment))
         except (ValueError, KeyError, RecursionError):

@@ -20,8 +20,7 @@ from prodwheels.check.targets import TargetCheck
 from prodwheels.check.variants import group_installs
 from prodwheels.check.wheel import REPACK, check_wheel
 from prodwheels.errors import InputError, suggest
-from prodwheels.recipe import feature_evidence
-from prodwheels.scan import Rules, WheelReport, scan_wheels
+from prodwheels.scan import Rules, WheelReport, bundled_evidence, scan_wheels
 from prodwheels.targets import Target
 
 
@@ -41,7 +40,7 @@ def check_wheels(
     `waive` is CODE or CODE:GLOB, and turns the errors that it matches into warnings.
     """
     if require and evidence is None:
-        evidence = feature_evidence()
+        evidence = bundled_evidence()
     _refuse_unknown("feature", require, evidence or ())
     _refuse_unknown("finding code", [waiver.partition(":")[0] for waiver in waive], CODES)
     rules = {feature: evidence[feature] for feature in require} if evidence else {}

@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple
 
 from prodwheels.scan import WheelReport, installed_path
@@ -16,6 +17,9 @@ _SDK_CALLS = ("initialize_process", "preload_libraries")
 _LIBRARY_NAME = re.compile(r"[\w+.*?\[\]-]+\.so[\d.*?\[\]-]*")
 _OPENERS = (b"CDLL", b"LoadLibrary", b"load_library")
 _MAX_TEXT = 512
+_MAX_MENTIONED = 1024
+_MAX_TOKENS = 200_000  # Each can take half a kilobyte in a syntax tree.
+_TOKEN = re.compile(rb"\w+|\S")
 
 
 class ShimRow(NamedTuple):
@@ -54,14 +58,15 @@ def read_preloads(wheel: WheelReport) -> Preloads:
         waiting.setdefault(_module_name(path), []).append(path)
     for path in queue:
         tree = parse(texts[path])
-        if tree is None:
-            found.unread += [path] if _is_hook(path) else []
-            continue
-        nodes = list(ast.walk(tree))
-        for module in _imported(nodes):
+        nodes = list(ast.walk(tree)) if tree else []
+        # It may be for a newer Python than ours, and still import a shim.
+        for module in _imported(nodes) if tree else _plain_imports(texts[path]):
             found.imports.append(module.partition(".")[0])
             queue += sorted(p for part in module.split(".") for p in waiting.pop(part, ()))
-        if _SHIM.fullmatch(path):
+        if tree is None:
+            words = (*_OPENERS, *map(str.encode, _SDK_CALLS))
+            found.unread += [path] * (_is_hook(path) or any(word in texts[path] for word in words))
+        elif _SHIM.fullmatch(path):
             _read_shim(path, tree, found)
         elif not path.startswith("rocm_sdk") and "_preload/" not in path:
             _read_calls(path, nodes, texts[path], found)
@@ -70,6 +75,8 @@ def read_preloads(wheel: WheelReport) -> Preloads:
 
 
 def parse(text: bytes) -> ast.Module | None:
+    if len(text) > _MAX_TOKENS and next(islice(_TOKEN.finditer(text), _MAX_TOKENS, None), None):
+        return None
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text)
@@ -119,6 +126,12 @@ def _imported(nodes: list[ast.AST]) -> Iterator[str]:
             yield from (f"{base}.{alias.name}" for alias in node.names)
 
 
+def _plain_imports(text: bytes) -> Iterator[str]:
+    for line in text.splitlines():
+        if line.lstrip().startswith((b"import ", b"from ")) and (tree := parse(line.lstrip())):
+            yield from _imported(list(tree.body))
+
+
 def _read_shim(path: str, tree: ast.Module, found: Preloads) -> None:
     values = assignments(tree.body)
     version, imports, rows = (literal(values.get(n)) for n in ("FORMAT", "IMPORTS", "LIBRARIES"))
@@ -142,7 +155,8 @@ def _read_calls(path: str, nodes: list[ast.AST], text: bytes, found: Preloads) -
         for node in nodes:
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 name = posixpath.basename(node.value[-_MAX_TEXT:])
-                if ".so" in name and _LIBRARY_NAME.fullmatch(name):
+                has_room = len(found.mentioned) < _MAX_MENTIONED
+                if has_room and ".so" in name and _LIBRARY_NAME.fullmatch(name):
                     found.mentioned[name] = is_global
     if not any(call.encode() in text for call in _SDK_CALLS):
         return

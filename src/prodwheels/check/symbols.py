@@ -94,7 +94,9 @@ def _unresolved(
 
 
 def _binds(reference: Symbol, definition: Symbol) -> bool:
-    return not reference.version or definition.version in ("", reference.version)
+    if not reference.version:
+        return not definition.hidden
+    return definition.version in ("", reference.version)
 
 
 def _clashes(install: Install, process: Process) -> Iterator[Finding]:

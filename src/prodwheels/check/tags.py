@@ -25,6 +25,32 @@ def check_tags(install: Install) -> Iterator[Finding]:
             yield install.finding("platform-tag", error_if(not native), library, message, fix)
         if native and (promise := _promise(wheel)):
             yield from _too_new(install, wheel, native, *promise)
+            yield from _only_on_some_systems(install, native, *promise)
+
+
+def _only_on_some_systems(
+    install: Install, native: list[Library], promised: Glibc, tag: str
+) -> Iterator[Finding]:
+    """auditwheel refuses these too. They work for most users, so they only warn."""
+    for library in [library for library in native if library.elf.x86_level > 1][:1]:
+        message = f"it needs an x86-64-v{library.elf.x86_level} CPU, which {tag} does not promise"
+        fix = "Build it with -march=x86-64, on a system whose own libraries are built so."
+        yield install.finding("platform-tag", "warning", library, message, fix)
+    for library in native:
+        unpromised = {
+            symbol: name
+            for name in library.elf.needed
+            if manylinux.is_system_library(name) and name not in install.providers
+            for symbol, floor in manylinux.symbol_floors(name).items()
+            if (floor or _NO_SYSTEM) > promised
+        }
+        symbols = install.binary_of[library].symbols
+        used = symbols.undefined() if symbols and unpromised else ()
+        if names := [s.name for s in used if s.name in unpromised and s.binding != "weak"]:
+            owner = unpromised[names[0]]
+            message = f"it needs {listing(names)} from {owner}, which {tag} does not promise"
+            fix = f"Do without those symbols, or link {owner} statically."
+            yield install.finding("platform-tag", "warning", library, message, fix)
 
 
 def _too_new(

@@ -9,8 +9,6 @@ from prodwheels.cli.output import Output
 from prodwheels.cli.text import counted, printable, size_text
 
 if TYPE_CHECKING:
-    from rich.console import Console
-
     from prodwheels.scan import Binary, Contents, GpuCode
 
 _EXAMPLES = """examples:
@@ -34,13 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, output: Output) -> int:
-    from prodwheels.recipe import feature_evidence
-    from prodwheels.scan import scan_library, scan_wheel
+    from prodwheels import scan
     from prodwheels.targets import parse_targets
 
     targets = parse_targets(args.targets) if args.targets else ()
-    scan = scan_wheel if args.path.suffix.lower() == ".whl" else scan_library
-    contents = scan(args.path, evidence=feature_evidence())
+    read = scan.scan_wheel if args.path.suffix.lower() == ".whl" else scan.scan_library
+    contents = read(args.path, evidence=scan.bundled_evidence())
     data = contents.to_json()
     rows = []
     if targets:
@@ -51,13 +48,12 @@ def run(args: argparse.Namespace, output: Output) -> int:
         rows = coverage_of(contents, targets)
         data["coverage"] = [asdict(row) for row in rows]
 
-    def render(console: "Console") -> None:
+    if not output.json:  # Not through rich, whose import takes as long as most scans.
+        print("\n".join(map(printable, _lines(contents))), flush=True)
+    if output.json or rows:
         from prodwheels.cli.check import render_coverage
 
-        console.print("\n".join(map(printable, _lines(contents))))
-        render_coverage(rows, console)
-
-    output.result(data, render)
+        output.result(data, lambda console: render_coverage(rows, console))
     return 1 if contents.is_damaged else 0
 
 

@@ -11,8 +11,7 @@ from pydantic import BaseModel, ValidationError
 from prodwheels.archive import DamagedArchive, find_wheels
 from prodwheels.errors import InputError
 from prodwheels.files import read_text, write_text
-from prodwheels.recipe import feature_evidence
-from prodwheels.scan import Rules, WheelReport, installed_path, scan_wheels
+from prodwheels.scan import Rules, WheelReport, bundled_evidence, installed_path, scan_wheels
 
 _FORMAT = 1
 _VERSIONED_FOLDER = re.compile(r"^([^/-]+)-[^/]+(\.dist-info/|\.data/)")
@@ -47,7 +46,7 @@ def summarize(wheels: Sequence[Path], *, evidence: Rules | None = None) -> Summa
     """`evidence` defaults to that of the bundled recipes."""
     found = []
     for report in scan_wheels(
-        wheels, evidence=feature_evidence() if evidence is None else evidence
+        wheels, evidence=bundled_evidence() if evidence is None else evidence
     ):
         if isinstance(report, DamagedArchive):
             raise report

@@ -120,6 +120,8 @@ class Loader:
         for via, path in self._candidates(library, name):
             found = self._files.find(path)
             if found and found.elf.machine == library.elf.machine:
+                if found.elf.kind == "executable":
+                    break  # glibc refuses a program, and looks no further.
                 self._map(found, path, self._mapped[library].inherited)
                 if via != "path":
                     self._names.setdefault(name, found)

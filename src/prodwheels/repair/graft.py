@@ -43,15 +43,19 @@ class Grafter:
             raise InputError(message, "Install it again.")
         return found if found and found.elf.loadable else None
 
-    def name_for(self, source: Library, name: str) -> str:
-        """The hash keeps a graft apart from any other build that the process loads."""
+    def name_for(self, source: Library) -> str:
+        """The hash keeps a graft apart from any other build that the process loads.
+
+        The rest is the real file's name, as with auditwheel, so that its grafts are recognised.
+        """
         if source not in self._names:
-            stem, so, version = posixpath.basename(name).partition(".so")
-            self._names[source] = f"{stem}-{sha256_file(Path(source.path))[:8]}{so}{version}"
+            stem, dot, rest = posixpath.basename(source.path).partition(".")
+            mark = f"-{sha256_file(Path(source.path))[:8]}"
+            self._names[source] = f"{stem.removesuffix(mark)}{mark}{dot}{rest}"
         return self._names[source]
 
-    def graft(self, source: Library, name: str) -> Own:
-        member = f"{self._folder}/{self.name_for(source, name)}"
+    def graft(self, source: Library) -> Own:
+        member = f"{self._folder}/{self.name_for(source)}"
         if member not in self._grafts:
             file = self._scratch / member
             file.parent.mkdir(parents=True, exist_ok=True)

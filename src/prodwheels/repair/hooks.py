@@ -148,8 +148,11 @@ def _extension_module(own: Own) -> str | None:
     if not match or match[1] == "__init__" or not _is_importable(module):
         return None
     entry_points = {f"PyInit_{match[1]}", f"PyModExport_{match[1]}"}
-    with own.file.open("rb") as file:
-        return module if any(read_symbols(file, own.elf).exported(entry_points)) else None
+    try:
+        with own.file.open("rb") as file:
+            return module if any(read_symbols(file, own.elf).exported(entry_points)) else None
+    except InputError as error:
+        raise InputError(f"{own.member}: {error.message}", error.hint) from error
 
 
 def _is_importable(module_path: str) -> bool:

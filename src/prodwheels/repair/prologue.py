@@ -18,7 +18,7 @@ def with_first_import(source: bytes, module: str) -> bytes:
     try:
         lines = io.StringIO(source.decode(encoding), newline="").readlines()
         first = next(_ordinary_statements(lines), None)
-    except (UnicodeDecodeError, tokenize.TokenError) as error:
+    except (ValueError, LookupError, tokenize.TokenError) as error:  # Also from odd encodings.
         raise SyntaxError(str(error)) from error
     if first and [token.string for token in first] == ["import", module]:
         return source

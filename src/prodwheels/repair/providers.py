@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from prodwheels.archive import Member, WheelReader
+from prodwheels.archive import DamagedArchive, Member, WheelReader
+from prodwheels.binary import Allowance
 from prodwheels.errors import InputError
 from prodwheels.linkage import Library, by_name
 from prodwheels.repair.shim import read_shim, shim_package
-from prodwheels.repair.unpack import read_elf_file
+from prodwheels.repair.unpack import read_extracted
 from prodwheels.scan import installed_path
 
 _LIBRARY_NAME = re.compile(r"(.+?)\.so(\.\d[\w.]*)?")
@@ -25,6 +26,9 @@ _SHORT_NAME_STEMS = {"hipdnn": "libhipdnn_backend"}
 class Provider:
     def __init__(self, reader: WheelReader) -> None:
         self.reader, self.name, self.version = reader, reader.name, reader.version
+        for problem in reader.misplaced_members():
+            raise DamagedArchive(reader.path, problem)
+        self.allowance = Allowance(reader.path.stat().st_size)
         self.files = {installed_path(member.name): member for member in reader.members}
         self.library_files = {
             path: member
@@ -149,7 +153,8 @@ class Providers:
 
     def _library(self, provider: Provider, member: Member) -> Provided | None:
         with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
-            elf = read_elf_file(provider.reader.extract(member, Path(folder)))
+            file = provider.reader.extract(member, Path(folder))
+            elf = read_extracted(provider.reader, file, provider.allowance)
         if elf and elf.problems:
             message = f"{provider.reader.path}: {member.name} is damaged: {elf.problems[0]}"
             self._damage[posixpath.basename(member.name)] = message

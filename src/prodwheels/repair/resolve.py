@@ -176,8 +176,8 @@ class Resolver:
         source = self._grafter.find(library, name)
         if source:
             # A provider that has grafted the same file must not be joined by a second copy.
-            shared = self._providers.find(self._grafter.name_for(source, name))
-            self._link(library, name, shared or self._grafter.graft(source, name))
+            shared = self._providers.find(self._grafter.name_for(source))
+            self._link(library, name, shared or self._grafter.graft(source))
         return source is not None
 
     def _nearest(self, own: Own, candidates: list[Library]) -> Own:

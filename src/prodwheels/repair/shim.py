@@ -23,6 +23,7 @@ from prodwheels.archive import WheelReader
 from prodwheels.errors import InputError
 
 FORMAT = 1
+_MAX_BYTES = 1 << 20  # A syntax tree takes hundreds of times as much memory as its text.
 
 _TEMPLATE = '''\
 """Loads the shared libraries that this package needs. Written by `prodwheels repair`."""
@@ -84,7 +85,8 @@ def read_shim(wheel: WheelReader) -> Shim | None:
     if member not in wheel:
         return None
     try:
-        assignments = (n for n in ast.parse(wheel.read(member)).body if isinstance(n, ast.Assign))
+        tree = ast.parse(wheel.read(member, _MAX_BYTES))
+        assignments = (node for node in tree.body if isinstance(node, ast.Assign))
         nodes = {ast.unparse(node.targets[0]): node.value for node in assignments}
         if ast.literal_eval(nodes["FORMAT"]) == FORMAT:
             rows, pins = ast.literal_eval(nodes["LIBRARIES"]), ast.literal_eval(nodes["PINS"])

@@ -1,5 +1,6 @@
 """Checking every member of the wheel, and unpacking its binaries."""
 
+import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
@@ -7,13 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from prodwheels import manylinux
-from prodwheels.archive import Member, WheelReader
-from prodwheels.binary import ELF_MAGIC, Elf, FormatError, read_elf
+from prodwheels.archive import DamagedArchive, Member, Problem, WheelReader
+from prodwheels.binary import ELF_MAGIC, Allowance, Elf, FormatError, TooCostly, read_elf
 from prodwheels.errors import InputError
 from prodwheels.linkage import Library
 from prodwheels.scan import installed_path
 
 _BATCH_BYTES = 4 << 20
+_LIBRARY_NAME = re.compile(r"\.so(\.\d+)*$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +30,9 @@ def unpack_binaries(reader: WheelReader, folder: Path, pool: Executor) -> list[O
     """The binaries that are for the wheel's own machine. Others are just data."""
 
     def unpack(batch: list[Member]) -> list[Own]:
-        return [own for member in batch if (own := _unpack(reader, member, folder))]
+        return [own for member in batch if (own := _unpack(reader, member, folder, allowance))]
 
+    allowance = Allowance(reader.path.stat().st_size)
     reader.refuse_unsafe_members()
     found = [own for batch in pool.map(unpack, _batches(reader.members)) for own in batch]
     machine = _machine(reader, found)
@@ -41,12 +44,16 @@ def unpack_binaries(reader: WheelReader, folder: Path, pool: Executor) -> list[O
     return binaries
 
 
-def read_elf_file(path: Path) -> Elf | None:
-    with path.open("rb") as file:
-        try:
-            return read_elf(file)
-        except FormatError:
-            return None
+def read_extracted(reader: WheelReader, path: Path, allowance: Allowance) -> Elf | None:
+    try:
+        with path.open("rb") as file:
+            elf = read_elf(file)
+        allowance.spend(elf.cost)
+    except FormatError:
+        return None
+    except TooCostly as error:
+        raise DamagedArchive(reader.path, Problem("", error.message)) from error
+    return elf
 
 
 def _batches(members: Sequence[Member]) -> Iterator[list[Member]]:
@@ -59,16 +66,19 @@ def _batches(members: Sequence[Member]) -> Iterator[list[Member]]:
     yield batch
 
 
-def _unpack(reader: WheelReader, member: Member, folder: Path) -> Own | None:
+def _unpack(reader: WheelReader, member: Member, folder: Path, allowance: Allowance) -> Own | None:
     chunks = reader.chunks(member, verify=True)
     if not next(chunks, b"").startswith(ELF_MAGIC):
         deque(chunks, 0)  # It will be copied unread, so its CRC and hash are checked here.
         return None
     file = reader.extract(member, folder, verify=True)
-    elf = read_elf_file(file)
+    elf = read_extracted(reader, file, allowance)
     if elf and elf.kind in ("shared", "executable") and elf.machine not in ("amdgpu", "cuda"):
         return Own(installed_path(member.name), elf, member.name, file)
     file.unlink()
+    if not elf and _LIBRARY_NAME.search(member.name):
+        problem = Problem(member.name, "its ELF header is cut short or garbled")
+        raise DamagedArchive(reader.path, problem)
     return None
 
 

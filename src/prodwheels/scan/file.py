@@ -1,24 +1,20 @@
 """Scanning one seekable file."""
 
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from prodwheels import binary
-from prodwheels.binary import FormatError, Region, UnsupportedFormat
+from prodwheels.binary import Allowance, FormatError, Region, TooCostly, UnsupportedFormat
 from prodwheels.errors import InputError
 from prodwheels.scan import gpu, search
+from prodwheels.scan.evidence import Rules
 from prodwheels.scan.model import Binary, Contents, GpuCode, KernelData, Unread
 from prodwheels.targets import Backend
-
-if TYPE_CHECKING:
-    from prodwheels.recipe import Evidence
-
-Rules = Mapping[str, Sequence["Evidence"]]
 
 _CODE_FILES: dict[bytes, Backend] = {
     binary.BUNDLE_MAGIC: "rocm",
@@ -41,22 +37,34 @@ def scan_library(path: Path, *, evidence: Rules | None = None, deep: bool = True
                     "Give a wheel, a shared library, an offload bundle or a kpack archive.",
                 )
             return scan_file(file, str(path), evidence=evidence or {}, deep=deep)
+    except TooCostly as error:
+        raise InputError(f"{path}: {error.message}", error.hint) from error
     except PermissionError as error:
         raise InputError(f"cannot read {path}: {error.strerror}", "Check the path.") from error
 
 
 def scan_file(
-    file: IO[bytes], path: str, *, evidence: Rules, deep: bool, digest: str = ""
+    file: IO[bytes],
+    path: str,
+    *,
+    evidence: Rules,
+    deep: bool,
+    digest: str = "",
+    allowance: Allowance | None = None,
 ) -> Contents:
+    """Damage is data, but a bomb raises TooCostly."""
     image, unread = Region.whole(file), list[Unread]()
+    allowance = allowance or Allowance(image.size)
     with _noting(unread, path):
         if not binary.is_elf(file):
-            return Contents(kernel_data=(_code_file(image, path),))
+            return Contents(kernel_data=(_code_file(image, path, allowance),))
         found = Binary(path, image.size, binary.read_elf(file), digest)
+        allowance.spend(found.elf.cost)
         if deep and found.elf.loadable:
-            found = _with_gpu_code(found, file, unread)
-            found = _with_names(found, file, unread)
-            found = replace(found, evidence=tuple(_proofs(found, file, evidence, unread)))
+            found = _with_gpu_code(found, file, unread, allowance)
+            found = _with_names(found, file, unread, allowance)
+            proofs = _proofs(found, file, evidence, unread, allowance)
+            found = replace(found, evidence=tuple(proofs))
         return Contents((found,), (), tuple(dict.fromkeys(unread)))
     return Contents(unread=tuple(unread))
 
@@ -69,47 +77,53 @@ def _noting(unread: list[Unread], path: str) -> Iterator[None]:
         unread.append(Unread(path, error.message, isinstance(error, FormatError)))
 
 
-def _code_file(image: Region, path: str) -> KernelData:
+def _code_file(image: Region, path: str, allowance: Allowance) -> KernelData:
     code, head = GpuCode(), image.peek(0, len(binary.BUNDLE_MAGIC))
     for magic, backend in _CODE_FILES.items():
         if head.startswith(magic):
-            gpu.count_code(gpu.Container(backend, image), code)
+            gpu.count_code(gpu.Container(backend, image), code, allowance)
             return KernelData(path, code)
     if not head.startswith(binary.KPACK_MAGIC):
         raise UnsupportedFormat("it is not a kpack archive of any known format")
-    contents = binary.read_kpack(image)
-    for sizes in contents.values():
-        code.add(list(sizes.items()))
+    contents = binary.read_kpack(image, allowance)
+    gpu.add_all(((list(sizes.items()), True) for sizes in contents.values()), code, allowance)
     return KernelData(path, code, kpack=contents)
 
 
-def _with_gpu_code(found: Binary, file: IO[bytes], unread: list[Unread]) -> Binary:
+def _with_gpu_code(
+    found: Binary, file: IO[bytes], unread: list[Unread], allowance: Allowance
+) -> Binary:
     with _noting(unread, found.path):
         for container in gpu.containers(file, found.elf):
             found = replace(found, code_backend=container.backend)
-            gpu.count_code(container, found.code)
+            gpu.count_code(container, found.code, allowance)
         if section := found.elf.section(binary.KPACK_SECTION):
-            reference = binary.read_kpack_reference(binary.section_region(file, section))
+            reference = binary.read_kpack_reference(binary.section_region(file, section), allowance)
             found = replace(found, code_backend="rocm", kpack=reference)
     return found
 
 
-def _with_names(found: Binary, file: IO[bytes], unread: list[Unread]) -> Binary:
+def _with_names(
+    found: Binary, file: IO[bytes], unread: list[Unread], allowance: Allowance
+) -> Binary:
     with _noting(unread, found.path):
-        symbols = binary.read_symbols(file, found.elf)
-        imports = {symbol.name for symbol in symbols.undefined()}
+        symbols = binary.read_symbols(file, found.elf, allowance)
+        imports = set()
+        for symbol in symbols.undefined():
+            allowance.spend(len(symbol.name))  # Names can overlap in the table.
+            imports.add(symbol.name)
         found = replace(found, symbols=symbols)
         if "dlopen" in imports:
             names = search.library_names(search.constant_chunks(file, found.elf))
             found = replace(found, library_names=names)
-    if posixpath.basename(found.path).startswith(_TENSILE_USERS):
-        marks = search.find_all(search.constant_chunks(file, found.elf), ["TensileLibrary"])
-        found = replace(found, reads_kernel_data=bool(marks))
+        if posixpath.basename(found.path).startswith(_TENSILE_USERS):
+            marks = search.find_all(search.constant_chunks(file, found.elf), ["TensileLibrary"])
+            found = replace(found, reads_kernel_data=bool(marks))
     return found
 
 
 def _proofs(
-    found: Binary, file: IO[bytes], evidence: Rules, unread: list[Unread]
+    found: Binary, file: IO[bytes], evidence: Rules, unread: list[Unread], allowance: Allowance
 ) -> Iterator[tuple[str, tuple[Backend, ...]]]:
     """The rules that this binary meets. Their backends are judged later, on the whole wheel."""
     names = (posixpath.basename(found.path), found.elf.soname or "")
@@ -132,7 +146,8 @@ def _proofs(
     kernels: set[str] = set()
     if wanted := [text for _, rule in rules for text in rule.kernel]:
         with _noting(unread, found.path):
-            kernels = search.find_all(gpu.code_chunks(gpu.containers(file, found.elf)), wanted)
+            code = gpu.code_chunks(gpu.containers(file, found.elf), allowance)
+            kernels = search.find_all(code, wanted)
     yield from ((name, rule.backend) for name, rule in rules if kernels.issuperset(rule.kernel))
 
 

@@ -1,17 +1,21 @@
 """The GPU code in one file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple
 
 from prodwheels import binary
-from prodwheels.binary import Elf, FormatError, Region, UnsupportedFormat
+from prodwheels.binary import Allowance, Elf, FormatError, Region, UnsupportedFormat
 from prodwheels.scan.model import GpuCode
 from prodwheels.targets import Backend
 
 _MAX_CODE_OBJECTS = 1 << 20
-_MAX_TARGETS = 1024
+_MAX_TARGETS = 256
 _LARGEST_EMPTY = 8 << 10
-_MAX_SEARCHED = 64 << 30
+# What each takes from an allowance.
+_CODE_OBJECT_COST = 1024
+_EXPANDED_BYTES_A_UNIT = 64
+
+_FatBinary = tuple[list[tuple[str, int]], bool]  # Targets and sizes; whether it has kernels.
 
 
 class Container(NamedTuple):
@@ -32,36 +36,44 @@ def containers(file: IO[bytes], elf: Elf) -> list[Container]:
     ]
 
 
-def count_code(container: Container, code: GpuCode) -> None:
+def count_code(container: Container, code: GpuCode, allowance: Allowance) -> None:
     """Add to `code`, which keeps what was counted before any error."""
-    total = 0
-    for fat_binary, has_kernels in _fat_binaries(container):
-        code.add(fat_binary, has_kernels)
-        total += 1 + len(fat_binary)
-        if total > _MAX_CODE_OBJECTS or len(code.counts) > _MAX_TARGETS:
-            raise UnsupportedFormat("it holds too many code objects or targets to list")
-    if container.region.size and not total:
+    if not add_all(_fat_binaries(container, allowance), code, allowance) and container.region.size:
         raise FormatError("its section of GPU code holds only zeros")
 
 
-def code_chunks(found: list[Container]) -> Iterator[bytes]:
-    """All the code, decompressed."""
+def add_all(fat_binaries: Iterable[_FatBinary], code: GpuCode, allowance: Allowance) -> int:
+    """Returns how many fat binaries and code objects there were."""
     total = 0
+    for fat_binary, has_kernels in fat_binaries:
+        allowance.spend(_CODE_OBJECT_COST * (1 + len(fat_binary)))
+        total += 1 + len(fat_binary)
+        new_targets = {target for target, _ in fat_binary if target not in code.counts}
+        if total > _MAX_CODE_OBJECTS or len(code.counts) + len(new_targets) > _MAX_TARGETS:
+            raise UnsupportedFormat("it holds too many code objects or targets to list")
+        code.add(fat_binary, has_kernels)
+    return total
+
+
+def code_chunks(found: list[Container], allowance: Allowance) -> Iterator[bytes]:
+    """All the code, decompressed."""
     for backend, region in found:
         if backend == "rocm":
             streams = (bundle.chunks() for bundle in binary.read_bundles(region))
         else:
             streams = (e.chunks() for entries in binary.read_fatbins(region) for e in entries)
         for stream in streams:
+            allowance.spend(_CODE_OBJECT_COST)
             for chunk in stream:
-                if (total := total + len(chunk)) > _MAX_SEARCHED:
-                    raise UnsupportedFormat("its GPU code expands too far to be searched")
+                allowance.spend(len(chunk) // _EXPANDED_BYTES_A_UNIT)
                 yield chunk
 
 
-def _fat_binaries(container: Container) -> Iterator[tuple[list[tuple[str, int]], bool]]:
+def _fat_binaries(container: Container, allowance: Allowance) -> Iterator[_FatBinary]:
     if container.backend == "rocm":
         for bundle in binary.read_bundles(container.region):
+            if bundle.version == 1:  # Its end was found by reading it all.
+                allowance.spend(8 * bundle.size + bundle.plain_size // _EXPANDED_BYTES_A_UNIT)
             code = [entry for entry in bundle.entries if entry.target and entry.size]
             _refuse_garbled([entry.target for entry in code if bundle.is_garbled(entry)])
             yield [(entry.target, entry.size) for entry in code], True

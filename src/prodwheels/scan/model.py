@@ -1,19 +1,23 @@
 """What a scan finds."""
 
+from __future__ import annotations
+
 import posixpath
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from packaging.tags import Tag
-from packaging.version import Version
-
-from prodwheels.archive import Member, Problem
 from prodwheels.binary import Elf, KpackReference, Symbols
 from prodwheels.manylinux import parse_tag
 from prodwheels.targets import Backend
+
+if TYPE_CHECKING:
+    from packaging.tags import Tag
+    from packaging.version import Version
+
+    from prodwheels.archive import Member, Problem
 
 _LOCAL_BACKENDS = {"rocm": r"rocm", "cuda": r"\bcu(da)?\d", "cpu": r"\bcpu\b"}
 _RUNTIMES: dict[Backend, tuple[str, ...]] = {

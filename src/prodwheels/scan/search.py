@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import IO
 
-from prodwheels.binary import CUDA_SECTION, Elf, Region
+from prodwheels.binary import CUDA_SECTION, Elf, Region, section_region
 
 _SHF_EXECINSTR = 4
 _LONGEST_NAME = 128
-_MAX_NAMES = 4096
+_MAX_NAMES = 4096  # With repeats, and with strings that only end like a name.
 _NAME_END = re.compile(rb"\.so(?:\.[0-9]{1,6}){0,3}\0")
 _NAME_START = re.compile(rb"(?:^|[\0/])(lib[\w+.-]+)$")
 
@@ -41,20 +42,18 @@ def text_chunks(file: IO[bytes], elf: Elf) -> Iterator[bytes]:
 
 def constant_chunks(file: IO[bytes], elf: Elf) -> Iterator[bytes]:
     if section := elf.section(".rodata"):
-        yield from Region(file, section.offset, section.size).chunks()
+        yield from section_region(file, section).chunks()
 
 
 def library_names(chunks: Iterable[bytes]) -> frozenset[str]:
     """The C strings that are a library's name, alone or at the end of a path."""
-    names: set[str] = set()
-    for window in _overlapping(chunks, _LONGEST_NAME):
-        for end in _NAME_END.finditer(window):
-            before = window[max(0, end.start() - _LONGEST_NAME) : end.end() - 1]
-            if match := _NAME_START.search(before):
-                names.add(match[1].decode())
-            if len(names) >= _MAX_NAMES:
-                return frozenset(names)
-    return frozenset(names)
+    candidates = (
+        window[max(0, end.start() - _LONGEST_NAME) : end.end() - 1]
+        for window in _overlapping(chunks, _LONGEST_NAME)
+        for end in _NAME_END.finditer(window)
+    )
+    matches = map(_NAME_START.search, islice(candidates, _MAX_NAMES))
+    return frozenset(match[1].decode() for match in matches if match)
 
 
 def _overlapping(chunks: Iterable[bytes], overlap: int) -> Iterator[bytes]:

@@ -13,16 +13,18 @@ from pathlib import Path
 from typing import IO
 
 from prodwheels.archive import DamagedArchive, Member, Problem, WheelReader
-from prodwheels.binary import ELF_MAGIC, kernel_data_name
+from prodwheels.binary import ELF_MAGIC, Allowance, TooCostly, kernel_data_name
 from prodwheels.errors import ProdwheelsError
-from prodwheels.scan.file import MAGICS, Rules, scan_file
+from prodwheels.scan.evidence import Rules
+from prodwheels.scan.file import MAGICS, scan_file
 from prodwheels.scan.model import Contents, GpuCode, KernelData, Unread, WheelReport
 
 _MAX_THREADS = 16
 _IN_MEMORY = 4 << 20
 _BATCH_BYTES = 8 << 20
 _ZEROS = bytes(1 << 20)
-_MAX_SOURCE, _MAX_SOURCES = 1 << 20, 32 << 20
+_MAX_SOURCE = 1 << 20
+_SOURCE_BYTE_COST = 8  # It may be parsed, which is slow.
 _LOADING_WORDS = (b"preload", b"CDLL", b"LoadLibrary", b"load_library", b"_rocm_init", b"rocm_sdk")
 # A plain lib*.so may be a linker script.
 _MUST_BE_ELF = re.compile(r"(\.abi3\.so|-linux-gnu\.so|(^|/)lib[^/]*\.so(\.\d+)+)$")
@@ -70,11 +72,15 @@ class _Scan:
     deep: bool
     found: dict[str, Contents] = field(default_factory=dict)
     sources: dict[str, bytes] = field(default_factory=dict)
-    source_bytes: int = 0
     damage: dict[str, Problem] = field(default_factory=dict)
+    allowance: Allowance = field(init=False)
 
     def run(self, path: Path, pool: Executor) -> WheelReport:
         with WheelReader(path) as wheel:
+            self.allowance = Allowance(path.stat().st_size)
+            # A member that no installer may write is reported, and has no part in anything else.
+            self.damage = {problem.member: problem for problem in wheel.misplaced_members()}
+            members = tuple(member for member in wheel.members if member.name not in self.damage)
             try:
                 digests = {name: entry.hash for name, entry in wheel.record.items()}
             except DamagedArchive:
@@ -83,14 +89,17 @@ class _Scan:
                 tuple(map(str, wheel.metadata.get_all(key, [])))
                 for key in ("Requires-Dist", "Provides-Extra")
             )
-            work = pool.map(lambda batch: self._batch(wheel, batch, digests), _batches(wheel))
+            work = pool.map(lambda batch: self._batch(wheel, batch, digests), _batches(members))
             problems = wheel.problems() if self.deep else []
-            list(work)
+            try:
+                list(work)
+            except TooCostly as error:
+                raise DamagedArchive(path, Problem("", error.message)) from error
         parts = [self.found[name] for name in sorted(self.found)]
         unreadable = tuple(self.damage[name] for name in sorted(self.damage))
         return WheelReport(
             binaries=tuple(binary for part in parts for binary in part.binaries),
-            kernel_data=(*_folders(wheel.members), *(d for p in parts for d in p.kernel_data)),
+            kernel_data=(*_folders(members), *(d for p in parts for d in p.kernel_data)),
             unread=tuple(unread for part in parts for unread in part.unread),
             path=path,
             size=path.stat().st_size,
@@ -99,7 +108,7 @@ class _Scan:
             tags=wheel.tags,
             requires=requires,
             extras=extras,
-            members=wheel.members,
+            members=members,
             sources=dict(sorted(self.sources.items())),
             problems=tuple(dict.fromkeys((*problems, *unreadable))),
             unreadable=unreadable,
@@ -107,6 +116,7 @@ class _Scan:
 
     def _batch(self, wheel: WheelReader, batch: list[Member], digests: dict[str, str]) -> None:
         for member in batch:
+            self.allowance.spend(0)  # Another thread may have found the wheel to be a bomb.
             try:
                 if self.deep or wheel.head(member, len(ELF_MAGIC)) == ELF_MAGIC:
                     chunks = wheel.chunks(member, verify=self.deep and bool(digests))
@@ -119,13 +129,18 @@ class _Scan:
         if (first.startswith(MAGICS) or name.endswith(".kpack")) and not kernel_data_name(name):
             with _spooled(chain([first], chunks), member) as file:
                 self.found[name] = scan_file(
-                    file, name, evidence=self.evidence, deep=self.deep, digest=digest
+                    file,
+                    name,
+                    evidence=self.evidence,
+                    deep=self.deep,
+                    digest=digest,
+                    allowance=self.allowance,
                 )
         elif member.size <= _MAX_SOURCE and name.endswith(".py"):
             text = b"".join((first, *chunks))
-            if _tells_of_loading(member, text) and self.source_bytes < _MAX_SOURCES:
+            if _tells_of_loading(member, text):
+                self.allowance.spend(_SOURCE_BYTE_COST * len(text))
                 self.sources[name] = text
-                self.source_bytes += len(text)
         else:
             for _ in chunks:  # Reading to the end checks the CRC and the hash.
                 pass
@@ -140,10 +155,10 @@ def _tells_of_loading(member: Member, text: bytes) -> bool:
     return is_top or name.endswith(_REGISTRIES) or any(word in text for word in _LOADING_WORDS)
 
 
-def _batches(wheel: WheelReader) -> Iterator[list[Member]]:
+def _batches(members: Iterable[Member]) -> Iterator[list[Member]]:
     """Small members go in groups: a task for each costs more than reading it."""
     batch, size = [], 0
-    for member in sorted(wheel.members, key=lambda member: -member.size):
+    for member in sorted(members, key=lambda member: -member.size):
         batch.append(member)
         if (size := size + member.size) >= _BATCH_BYTES:
             yield batch
