@@ -6,7 +6,8 @@
 set -euo pipefail
 checkout=$(realpath "$(dirname "$0")/..")
 
-packages=(ca-certificates ccache g++ git hipcc libamdhip64-dev librocrand-dev python3-dev python3-venv)
+packages=(ca-certificates g++ git hipcc libamdhip64-dev python3-dev python3-venv)
+packages+=(ccache distcc librocrand-dev redis-server sccache)  # For the tests.
 missing=()
 for package in "${packages[@]}"; do
   dpkg-query --show --showformat='${Status}' "$package" 2>/dev/null | grep -q ' installed$' ||

@@ -2,78 +2,13 @@
 
 import os
 import signal
-import subprocess
 import time
 from pathlib import Path
 
 import pytest
 
-from support.tools import PRODWHEELS, fresh_venv, need, pip_install, prodwheels_json, run
-
-RECIPE = """
-schema = 1
-name = "sample"
-source.path = "{recipe_dir}/project"
-
-[[features.tracer.support]]
-reason = "it is built from tracer.c"
-on.cmake.WITH_TRACER = true
-off.cmake.WITH_TRACER = false
-
-[[features.tracer.evidence]]
-library = "libsample.so"
-text = ["sample_tracer_start"]
-"""
-CMAKE_PROJECT = {
-    "pyproject.toml": """
-        [build-system]
-        requires = ["scikit-build-core"]
-        build-backend = "scikit_build_core.build"
-        [project]
-        name = "sample"
-        version = "2.0"
-    """,
-    "CMakeLists.txt": """
-        cmake_minimum_required(VERSION 3.20)
-        project(sample C)
-        add_library(sample SHARED first.c second.c)
-        if(WITH_TRACER AND EXISTS ${CMAKE_SOURCE_DIR}/tracer.c)
-          target_sources(sample PRIVATE tracer.c)
-        endif()
-        install(TARGETS sample DESTINATION sample)
-    """,
-    "first.c": "int first(void) { return 1; }",
-    "second.c": "int second(void) { return 2; }",
-    "tracer.c": "void sample_tracer_start(void) {}",
-    "sample/__init__.py": "",
-}
-
-
-def write(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text + "\n")
-
-
-class Sample:
-    def __init__(self, folder):
-        self.folder, self.project = folder, folder / "recipe/project"
-        self.out, self.step = folder / "out", folder / "work/cpu-release/sample"
-        self.command = [*PRODWHEELS, "build", folder / "recipe", "--targets", "cpu", "-j1"]
-        self.command += ["--output-dir", self.out, "--work-dir", folder / "work"]
-        self.env = {"PATH": f"{Path(need('ninja')).parent}:{os.environ['PATH']}"}
-
-    def build(self, *flags, status=0):
-        return run(*self.command, *flags, env=self.env, status=status)
-
-    def objects(self):
-        found = self.step.glob("src/build/CMakeFiles/sample.dir/*.o")
-        return {path.name.removesuffix(".c.o"): path.stat().st_mtime_ns for path in found}
-
-    def recompiled_by(self, *flags):
-        before = self.objects()
-        self.build(*flags)
-        return {name for name, time in self.objects().items() if before.get(name) != time}
+from support.building import CMAKE_PROJECT, Sample, write
+from support.tools import fresh_venv, need, pip_install, prodwheels_json, run
 
 
 @pytest.fixture(scope="module")
@@ -84,9 +19,7 @@ def shared_sample(tmp_path_factory):
 @pytest.fixture
 def sample(shared_sample):
     """The project as first written, and built. The work folder is shared, as a user's is."""
-    write(shared_sample.folder, {"recipe/recipe.toml": RECIPE})
-    write(shared_sample.project, CMAKE_PROJECT)
-    shared_sample.build()
+    shared_sample.write().build()
     return shared_sample
 
 
@@ -125,8 +58,7 @@ def test_an_interrupted_build_resumes(sample, tmp_path, how):
     os.mkfifo(pipe)
     before = sample.objects()
     write(sample.project, {"first.c": "int first;", "second.c": f'#include "{pipe}"'})
-    env = {**os.environ, **sample.env}
-    with subprocess.Popen(sample.command, env=env, stderr=subprocess.PIPE, text=True) as tool:
+    with sample.start() as tool:
         while (writer := open_if_read(pipe)) is None:
             assert tool.poll() is None, tool.stderr.read()
             time.sleep(0.05)
