@@ -18,6 +18,8 @@ _RTLD_DI_LINKMAP = 2
 _PT_NOTE = 4
 _BUILD_ID_MARK = b"\x03\0\0\0GNU\0"  # NT_GNU_BUILD_ID and its owner
 
+_CDLL_STATE = vars(ctypes.CDLL(None))
+
 # On `sys`, so that the copies of this file in several wheels warn once between them.
 _warned: "set[str]" = vars(sys).setdefault("_preload_warnings", set())
 
@@ -123,12 +125,10 @@ def load(path: str, soname: str, needed_by: str, is_global: bool = False) -> cty
     """
     mode = os.RTLD_GLOBAL if is_global else os.RTLD_LOCAL
     try:
-        # Not through CDLL, which makes a class before it asks, and the answer is usually no.
-        _ctypes.dlopen(soname, mode | os.RTLD_NOLOAD)
+        handle = _dlopen(soname, mode | os.RTLD_NOLOAD)
     except OSError:
         pass
     else:
-        handle = ctypes.CDLL(soname, mode | os.RTLD_NOLOAD)
         loaded = loaded_path(handle)
         if loaded != path and not _same_build(loaded, path):
             warn_once(
@@ -139,7 +139,7 @@ def load(path: str, soname: str, needed_by: str, is_global: bool = False) -> cty
             )
         return handle
     try:
-        return ctypes.CDLL(path, mode)
+        return _dlopen(path, mode)
     except OSError as error:
         raise OSError(f"{needed_by} needs {path}, which failed to load: {error}") from None
 
@@ -159,6 +159,14 @@ def warn_once(message: str, about: str = "") -> None:
 
         _warned.add(about or message)
         warnings.warn(message, stacklevel=3)
+
+
+def _dlopen(name: str, mode: int) -> ctypes.CDLL:
+    """`CDLL(name, mode)`, without the new class for each call, which costs as much as dlopen."""
+    address = _ctypes.dlopen(name, mode)
+    library = object.__new__(ctypes.CDLL)
+    vars(library).update(_CDLL_STATE, _name=name, _handle=address)
+    return library
 
 
 def _importable_folders(package: str) -> "list[str]":

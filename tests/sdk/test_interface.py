@@ -52,6 +52,15 @@ result = ctypes.CDLL(None).hipblas(), is_global("MIOpen"), rocm_sdk._ALL_CDLLS["
     assert installed.evaluate(code) == [HIPBLAS, True, True]
 
 
+def test_each_handle_is_a_cdll_of_its_own(installed):
+    code = """
+rocm_sdk.preload_libraries("miopen", "amd_comgr", rtld_global=False)
+miopen, comgr = rocm_sdk._ALL_CDLLS.values()
+result = type(comgr) is ctypes.CDLL, comgr._name, miopen.MIOpen(), hasattr(comgr, "MIOpen")
+"""
+    assert installed.evaluate(code) == [True, f"{installed.core}/lib/libamd_comgr.so.3", 7, False]
+
+
 def test_a_version_is_matched_whole_or_by_wildcard_or_by_regex(installed, sdk):
     good = [VERSION, sdk.report["version"], "7.*", "*", "7.*.0", "*.1.*"]
     bad = ["7.1", "7.1.0.1", "6.*", "7x1x0", "*.2"]
