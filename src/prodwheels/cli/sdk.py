@@ -34,7 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.epilog = """examples:
   prodwheels sdk --prefix /opt/rocm --sdk-version 7.1.0 --targets gfx942 --output-dir wheelhouse
-  prodwheels sdk --prefix /usr --sdk-version 5.2 --only amdhip64 --no-devel --output-dir wheelhouse"""
+  prodwheels sdk --prefix /usr --sdk-version 5.2 --only amdhip64 --no-devel --output-dir wheelhouse\
+"""
 
 
 def run(args: argparse.Namespace, output: Output) -> int:

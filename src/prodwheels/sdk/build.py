@@ -68,6 +68,11 @@ def build_sdk(
 ) -> SdkResult:
     """`roots` are short names or SONAMEs: only those libraries and what they use are shipped."""
     sdk_version, source = _parsed(version), Prefix(prefix)
+    if not source.shared and output_dir.resolve().is_relative_to(source.path):
+        raise InputError(
+            f"{output_dir} is inside the prefix, so the next SDK would ship these wheels",
+            "Give --output-dir a folder outside it.",
+        )
     selection, inventory = Selection.of(targets, compress), take_inventory(source)
     if compress:
         require_compression(inventory)
@@ -106,6 +111,11 @@ def build_sdk(
             licences |= own_licence()
             made.append(write_wheel(wheel, wheel_version, platform, licences, Path(scratch)))
         wheels = tuple(wheel.replace(output_dir / wheel.name) for wheel in made)
+    warnings += [
+        f"{other.name} is another SDK's, and pip may prefer it: delete it, or pin {wheel_version}"
+        for other in sorted(output_dir.glob(f"rocm-{sdk_version.public}+*.whl"))
+        if other not in wheels
+    ]
     for warning in warnings:
         status(f"warning: {warning}")
     libraries = tuple(sorted(contents.short_names.values()))

@@ -81,18 +81,17 @@ def _write_compressed(chunks: Iterator[bytes], version: int, method: str, out: I
     start = out.tell()
     out.write(bytes(header.size))
     digest, plain_size = hashlib.md5(usedforsecurity=False), 0
+    stream: zstandard.ZstdCompressionObj | zlib._Compress
     if method == "zstd":
         settings = zstandard.ZstdCompressionParameters.from_level(3, enable_ldm=True, window_log=27)
         stream = zstandard.ZstdCompressor(compression_params=settings).compressobj()
-        compress, flush = stream.compress, lambda: stream.flush()
     else:
-        deflate = zlib.compressobj()
-        compress, flush = deflate.compress, lambda: deflate.flush()
+        stream = zlib.compressobj()
     for chunk in chunks:
         digest.update(chunk)
         plain_size += len(chunk)
-        out.write(compress(chunk))
-    out.write(flush())
+        out.write(stream.compress(chunk))
+    out.write(stream.flush())
     end = out.tell()
     sizes = (end - start, plain_size)[-len(fields) :]
     number = _METHOD_NUMBERS[method]

@@ -38,7 +38,10 @@ def stage_kernel_files(contents: Contents, selection: Selection, site: Path) -> 
             head = file.read(len(BUNDLE_MAGIC))
         if head.startswith((BUNDLE_MAGIC, COMPRESSED_BUNDLE_MAGIC)) and not target:
             staged.parent.mkdir(parents=True, exist_ok=True)
-            trim_bundle_file(data.source, staged, selection)
+            try:
+                trim_bundle_file(data.source, staged, selection)
+            except InputError as error:
+                raise InputError(f"{data.source}: {error.message}", error.hint) from error
         elif (
             selection.compress
             and head.startswith(ELF_MAGIC)

@@ -17,7 +17,11 @@ from prodwheels.sdk.staging import aliases, site_path
 
 _REGISTRY_FORMAT = 1
 _LINKS_FORMAT = 1
-_SCRIPT = re.compile(rf"bin/\w[\w+-]*|{LLVM}/bin/(amd(clang|flang|lld)[\w+-]*|offload-arch)")
+# Never a name whose script would overwrite the environment's own.
+_SCRIPT = re.compile(
+    r"bin/(?!(python|pip)\d*$|rocm-sdk$)\w[\w+-]*"
+    rf"|{LLVM}/bin/(amd(clang|flang|lld)[\w+-]*|offload-arch)"
+)
 # The spellings of folders that CMake files and older tools use.
 _FOLDER_LINKS = {MULTIARCH: "lib", "lib64": "lib", "llvm": LLVM, "amdgcn": f"{LLVM}/amdgcn"}
 
@@ -72,7 +76,7 @@ def lay_out(
         parts["devel"].members["rocm_sdk_devel/links.json"] = _links(contents, inventory)
     devices = dict(sorted(devices.items()))
     registry = _registry(contents, versions, targets, parts, devices)
-    return [*parts.values(), *devices.values(), _selector(parts, devices, registry)]
+    return [*parts.values(), *devices.values(), _selector(parts, devices, targets, registry)]
 
 
 def _part(name: str) -> Wheel:
@@ -103,10 +107,12 @@ def _add_programs(parts: dict[str, Wheel], contents: Contents, inventory: Invent
             stub = f'#!/usr/bin/env bash\nexec -a "$0" "$(dirname "$0")"/{relative} "$@"\n'
             packages[path] = packages[program]
             parts[packages[path]].members[site_path(packages[path], path)] = Script(stub)
+    texts = {data.path for data in contents.data if not data.source.stat().st_mode & 0o100}
+    scripts = sorted(filter(_SCRIPT.fullmatch, packages.keys() - texts))
     for name in parts.keys() & {"core", "profiler"}:
         wheel, package = parts[name], PACKAGES[name][1]
         twin, source = package.removeprefix("_"), _runtime_file("_launcher.py")
-        programs = sorted(p for p in packages if packages[p] == name and _SCRIPT.fullmatch(p))
+        programs = [path for path in scripts if packages[path] == name]
         for number, program in enumerate(programs):
             source += f"\n\ndef _script_{number}():\n    launch({package!r}, {program!r})\n"
             wheel.scripts.setdefault(posixpath.basename(program), f"{twin}._cli:_script_{number}")
@@ -161,7 +167,9 @@ def _registry(
     return "\n".join(lines)
 
 
-def _selector(parts: dict[str, Wheel], devices: dict[str, Wheel], registry: str) -> Wheel:
+def _selector(
+    parts: dict[str, Wheel], devices: dict[str, Wheel], targets: Sequence[str], registry: str
+) -> Wheel:
     wheel = Wheel("rocm", "Finds, preloads and selects the parts of ROCm")
     for file in sorted(resources.runtime_dir().glob("*.py")):
         wheel.members[f"rocm_sdk/{file.name}"] = _runtime_file(file.name)
@@ -169,6 +177,8 @@ def _selector(parts: dict[str, Wheel], devices: dict[str, Wheel], registry: str)
     wheel.scripts["rocm-sdk"] = "rocm_sdk.__main__:main"
     wheel.requires = [parts["core"].name]
     wheel.extras = {name: [part.name] for name, part in parts.items() if name != "core"}
+    # A target with no kernel data has its extra too, so that one pip command serves every SDK.
+    wheel.extras |= {f"device-{processor}": [] for processor in targets}
     wheel.extras |= {f"device-{processor}": [device.name] for processor, device in devices.items()}
     # Installing a wheel runs no code, so `device` cannot look at the GPU as AMD's does.
     every = [device.name for device in devices.values()]
