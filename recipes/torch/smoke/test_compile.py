@@ -8,6 +8,7 @@ import torch
 from reference import assert_close, small_integers
 
 OLDEST_WITH_AMD_OPTIONS = (2, 9)
+OLDEST_TRITON = "3.6"  # Some older ones ask for a GPU as soon as a tuned kernel is defined.
 
 
 @pytest.fixture(autouse=True)
@@ -35,10 +36,28 @@ def test_grid_guards_leave_out_amd_options():
     assert namespace[name]({"BLOCK": 128}) == (8, 1, 1)
 
 
+@pytest.mark.skipif(not (torch.version.hip or torch.version.cuda), reason="this is a CPU torch")
+def test_triton_compiles_each_tuned_configuration():
+    """Compiling needs no GPU, so a Triton that refuses AMD's options shows on any machine."""
+    triton = pytest.importorskip("triton", OLDEST_TRITON, reason="triton is not installed")
+    from triton.backends.compiler import GPUTarget
+    from tuned_kernel import OPTIONS, add_kernel
+
+    target = GPUTarget("hip", "gfx942", 64) if torch.version.hip else GPUTarget("cuda", 90, 32)
+    types = dict(zip(add_kernel.arg_names, [*["*fp32"] * 3, "i32", "constexpr"], strict=True))
+    for config in add_kernel.configs:
+        source = triton.compiler.ASTSource(add_kernel.fn, types, {"BLOCK": config.kwargs["BLOCK"]})
+        compiled = triton.compile(source, target, OPTIONS)
+        assert compiled.kernel.startswith(b"\x7fELF")
+        assert {name: getattr(compiled.metadata, name) for name in OPTIONS} == OPTIONS
+
+
 def test_aot_compiled_kernel(device, tmp_path):
     """On a GPU, an autotuned Triton kernel. On the CPU, torch's own add in its place."""
     if not shutil.which(os.environ.get("CXX", "g++")):
         pytest.skip("this machine has no C++ compiler")
+    if not find_spec("setuptools"):
+        pytest.skip("this torch's compiler needs setuptools, and the wheel does not require it")
     add = torch.add
     if device.type == "cuda":
         if not find_spec("triton"):

@@ -9,27 +9,31 @@ MX_BLOCK = 32
 
 
 @pytest.fixture
-def composable_kernel(gpu, gpu_target):
-    if gpu_target not in ("gfx90a", "gfx942", "gfx950"):
+def blas(request, gpu_target):
+    if request.param == "ck" and gpu_target not in ("gfx90a", "gfx942", "gfx950"):
         pytest.skip(f"torch does not use Composable Kernel on {gpu_target}")
-    before = torch.backends.cuda.preferred_blas_library()
+    prefer = torch.backends.cuda.preferred_blas_library
+    before = prefer()
     try:
-        torch.backends.cuda.preferred_blas_library("ck")
+        prefer("ck" if request.param == "ck" else before)
     except RuntimeError as error:
         pytest.skip(f"this torch has no Composable Kernel GEMM: {error}")
-    yield
-    torch.backends.cuda.preferred_blas_library(before)
+    yield request.param
+    prefer(before)
 
 
-@pytest.mark.gpu("rocm")
-@pytest.mark.usefixtures("composable_kernel")
-def test_composable_kernel_gemm(gpu, tmp_path):
+@pytest.mark.parametrize(
+    ("device", "blas"),
+    [("cpu", "default"), pytest.param("gpu", "ck", marks=pytest.mark.gpu("rocm"))],
+    indirect=True,
+)
+def test_gemm_of_the_preferred_library(device, blas, tmp_path):
     left, right = small_integers(256, 64), small_integers(64, 256)
-    a, b = left.to(gpu, torch.bfloat16), right.to(gpu, torch.bfloat16)
+    a, b = left.to(device, torch.bfloat16), right.to(device, torch.bfloat16)
     assert_close(a @ b, product(left, right))
     # Right values would also come from the default library, if torch fell back to it.
-    kernels = kernel_names(traced(lambda: a @ b, gpu, tmp_path))
-    assert any(re.search(r"\bck::|_ZN2ck", name) for name in kernels), kernels
+    kernels = kernel_names(traced(lambda: a @ b, device, tmp_path))
+    assert any(re.search(r"\bck::|_ZN2ck", name) for name in kernels) == (blas == "ck"), kernels
 
 
 def grouped_gemm(left, right, scaling, device, fp8=torch.float8_e4m3fn):
