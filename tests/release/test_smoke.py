@@ -98,6 +98,7 @@ def test_a_gpu_library_from_the_machine_is_a_failure(tmp_path):
     checks, _ = smoked(tmp_path, gpu_set(tmp_path, "", [f"-Wl,-rpath,{tmp_path}/host"]))
     assert checks["import/uv/app"].status == "passed"
     assert f"{tmp_path}/host/libamdhip64.so.9" in checks["gpu-libraries/uv"].reason
+    assert checks["host/separate-roots"].status == "not tested"
 
 
 def test_a_package_that_writes_beside_itself_fails_when_it_cannot(tmp_path):
@@ -212,6 +213,17 @@ def test_gpu_checks_run_once_on_each_kind_of_gpu_that_the_machine_lists(tmp_path
     assert statuses(verdict) == expected
 
 
+def test_this_machines_gpu_is_tested_even_if_the_wheels_have_no_code_for_it(tmp_path, monkeypatch):
+    if os.path.exists("/dev/kfd"):
+        pytest.skip("the driver's real GPUs would come before the stand-in's")
+    programs = pretend_gpus(tmp_path / "bin", "offload-arch", "gfx1100")
+    monkeypatch.setenv("PATH", f"{programs}:{os.environ['PATH']}")
+    monkeypatch.setenv("ROCM_BOOTSTRAP_FORCE_GFX_ARCH", "gfx942")  # No proof of a GPU.
+    recipe = recipe_with(tmp_path, "@pytest.mark.gpu\ndef test_kernel(): assert False")
+    _, verdict = smoked(tmp_path, gpu_set(tmp_path), **recipe)
+    assert statuses(verdict) == {"cpu": "passed", "gfx1100": "failed"}
+
+
 def test_a_recipe_that_matches_no_wheel_is_refused(tmp_path):
     recipe = recipe_with(tmp_path, "def test_one(): pass")
     with pytest.raises(InputError, match="no wheel belongs to the recipe 'app'"):
@@ -251,8 +263,7 @@ def test_an_index_with_a_password_is_tested_at_its_newest_release(tmp_path):
     index.roll_back()
     with served(index.path, login="user:s3cret/word") as (url, _):
         private = url.replace("//", "//user:s3cret%2Fword@") + "/simple"
-        env = {"PIP_INDEX_URL": private}
-        result = prodwheels("smoke", private, "--work-dir", tmp_path, env=env)
+        result = prodwheels("smoke", private, "--work-dir", tmp_path)
         refused = prodwheels("smoke", f"{private}/wrong", "--work-dir", tmp_path, status=2)
     assert "app 2+cpu on cpu: passed" in result.stdout
     assert "cannot read" in refused.stderr

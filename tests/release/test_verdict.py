@@ -103,6 +103,11 @@ def test_the_last_good_run_shows_what_slowed_down_or_stopped_running():
     assert f"{OTHER} passed before" in lost
 
 
+def test_a_skip_names_its_check_in_any_letter_case(tmp_path):
+    (skip,) = skips_from(tmp_path, SKIP.replace(KERNEL, KERNEL.upper()))
+    assert skip.names(Check(name=KERNEL, status="failed"))
+
+
 def test_a_skip_list_saved_on_windows_reads_the_same(tmp_path):
     assert skips_from(tmp_path, "\ufeff" + SKIP.replace("\n", "\r\n")) == skips_from(tmp_path)
 

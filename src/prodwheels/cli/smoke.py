@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("sources", nargs="+", metavar="PATH_OR_INDEX", help="wheels, folders of them, or one index")
     repeated = {
         "--package": ("NAME", "what to take from an index (default: every project)"),
-        "--targets": ("T", "the targets to report (default: all that the wheels have code for)"),
+        "--targets": ("T", "the targets to report (default: the wheels' and this machine's)"),
         "--require-gpu-pass": ("T", "fail unless these targets pass on a real GPU"),
         "--recipe": ("RECIPE", "a recipe whose checks must run (default: matched by name)"),
     }

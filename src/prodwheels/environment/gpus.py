@@ -4,28 +4,67 @@ import os
 import re
 import shutil
 import sys
+from dataclasses import dataclass, field
 
-from prodwheels import process
-from prodwheels.targets import Gfx, Sm, Target
+from prodwheels import process, resources
+from prodwheels.targets import Backend, Gfx, Sm, Target, parse_targets
 
-_TIMEOUT_SECONDS = 20
-_LIST_AMD = "import rocm_bootstrap as b; print(*(t.name for t in b.detect_gfx_targets()))"
+_TIMEOUT_SECONDS = 30
+_FORCED = "ROCM_BOOTSTRAP_FORCE_GFX_ARCH"
+# Not rocm-bootstrap: it raises on a new GPU, and on one that a container may not read.
+_ASK_THE_RUNTIME = """
+import sys
+sys.path.insert(0, sys.argv[1])
+from rocm_sdk import _gpus
+print(*(_gpus._from_driver() or _gpus._from_offload_arch()))
+"""
+
+
+@dataclass(frozen=True)
+class Gpu:
+    target: str
+    env: dict[str, str] = field(default_factory=dict)  # Makes it the first device.
 
 
 def detect_gpus() -> tuple[Target, ...]:
-    return tuple(dict.fromkeys((*_amd(), *_nvidia())))
+    """The targets to advise on. The variable that AMD's tools obey replaces the AMD GPUs."""
+    forced = os.environ.get(_FORCED, "").strip()
+    amd = parse_targets(forced) if forced else tuple(map(Gfx, find_gpus("rocm")))
+    return (*amd, *(Sm(int(name.removeprefix("sm_"))) for name in find_gpus("cuda")))
 
 
-def _output(command: list[str]) -> str:
-    return process.run(command, env=os.environ, timeout=_TIMEOUT_SECONDS, check=False).stdout
+def find_gpus(backend: Backend) -> dict[str, Gpu]:
+    """One GPU of each kind, by the driver's word: wheels that cannot see it must fail, not skip."""
+    if backend == "cpu":
+        return {}
+    devices = _amd_devices() if backend == "rocm" else _nvidia_devices()
+    # Among GPUs of one kind, a scheduler's choice of device is left alone.
+    mixed = len(set(devices)) > 1
+    return {
+        target: Gpu(target, _choosing(backend, devices.index(target)) if mixed else {})
+        for target in devices
+    }
 
 
-def _amd() -> list[Target]:
-    return [Gfx(name) for name in _output([sys.executable, "-c", _LIST_AMD]).split()]
+def _choosing(backend: Backend, device: int) -> dict[str, str]:
+    if backend == "rocm":
+        return {"ROCR_VISIBLE_DEVICES": str(device)}
+    # nvidia-smi counts by bus; CUDA, unless told to, puts the fastest first.
+    return {"CUDA_VISIBLE_DEVICES": str(device), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
 
 
-def _nvidia() -> list[Target]:
+def _amd_devices() -> list[str]:
+    runtime = str(resources.runtime_dir().parent)
+    return _output([sys.executable, "-IB", "-c", _ASK_THE_RUNTIME, runtime]).split()
+
+
+def _nvidia_devices() -> list[str]:
     if not (program := shutil.which("nvidia-smi")):
         return []
     listing = _output([program, "--query-gpu=compute_cap", "--format=csv,noheader"])
-    return [Sm(int(a + b)) for a, b in re.findall(r"^(\d+)\.(\d)$", listing, re.MULTILINE)]
+    return [f"sm_{a}{b}" for a, b in re.findall(r"^(\d+)\.(\d)$", listing, re.MULTILINE)]
+
+
+def _output(command: list[str]) -> str:
+    result = process.run(command, env=os.environ, timeout=_TIMEOUT_SECONDS, check=False)
+    return "" if result.returncode else result.stdout

@@ -82,8 +82,12 @@ def separate_roots(runner: Runner, variant: Variant) -> Check:
                         _link(site / path, Path(os.path.normpath(root / path)))
             roots.append(str(root))
         ending = runner.run({"packages": _packages(variant), "roots": roots}, flags=["-S"])
-    strays = _outside(_gpu_libraries(ending.mapped), folder)
-    return _outcome("host/separate-roots", ending, strays and f"not from the wheels: {strays}")
+    check = _outcome("host/separate-roots", ending)
+    if check.status == "passed" and (strays := _outside(_gpu_libraries(ending.mapped), folder)):
+        # Whether the wheels find each other here shows only on a machine with no toolkit.
+        reason = f"the import took this machine's {strays} before looking in the other roots"
+        return Check(name=check.name, status="not tested", reason=reason)
+    return check
 
 
 def _outcome(name: str, ending: Ending, other_fault: str = "") -> Check:

@@ -2,7 +2,7 @@
 
 import ast
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from prodwheels import process
@@ -24,41 +24,38 @@ def find_uv() -> str:
 
 def install(installer: str, venv: Venv, wanted: Sequence[str], index: str, scratch: Path) -> None:
     """`wanted` are paths or requirements. What they need besides comes from pip's own sources."""
-    env = {**isolated_environment(), "TMPDIR": str(scratch)}
+    # The index goes in the environment: any user can read a command line, and a password in it.
+    env = {**isolated_environment(), "TMPDIR": str(scratch), **(_with(index) if index else {})}
     if installer == "pip":
-        command = [*pip_command(venv.python), "install", "--no-compile", "--quiet"]
-        if index:
-            # In the environment, since any user can read a command line and the password in it.
-            extra = _pip_settings().get("extra-index-url", "")
-            env["PIP_EXTRA_INDEX_URL"] = f"{index} {extra}"
+        command = [*pip_command(venv.python), "install", "--no-compile"]
     else:
-        command = [
-            find_uv(),
-            "pip",
-            "install",
-            "--python",
-            str(venv.python),
-            "--no-cache",
-            "--quiet",
-        ]
+        command = [find_uv(), "pip", "install", "--python", str(venv.python), "--no-cache"]
         command += ["--index-strategy", "unsafe-best-match"]  # As pip does.
-        settings = _pip_settings()
+        settings = _pip_settings(env)
+        command += ["--no-index"] * _is_offline(settings)
         for setting, (variable, separator) in _UV_VARIABLES.items():
             if value := settings.get(setting):
                 env.setdefault(variable, separator.join(value.split()) if separator else value)
         if index:
-            env["UV_EXTRA_INDEX_URL"] = f"{index} {env.get('UV_EXTRA_INDEX_URL', '')}".strip()
-        elif settings.get("no-index", "").lower() in ("1", "true", "yes", "on"):
-            command.append("--no-index")
-    if index:
-        env["PIP_NO_INDEX"] = "0"
-    process.run([*command, *wanted], env=env, cwd=scratch, timeout=_TIMEOUT_SECONDS)
+            env["UV_INDEX"] = f"{index} {env.get('UV_INDEX', '')}".strip()
+    process.run([*command, "--quiet", *wanted], env=env, cwd=scratch, timeout=_TIMEOUT_SECONDS)
 
 
-def _pip_settings() -> dict[str, str]:
+def _with(index: str) -> dict[str, str]:
+    settings = _pip_settings(isolated_environment())
+    if _is_offline(settings):
+        return {"PIP_NO_INDEX": "0", "PIP_INDEX_URL": index}
+    return {"PIP_EXTRA_INDEX_URL": f"{index} {settings.get('extra-index-url', '')}"}
+
+
+def _is_offline(settings: Mapping[str, str]) -> bool:
+    return settings.get("no-index", "").lower() in ("1", "true", "yes", "on")
+
+
+def _pip_settings(env: Mapping[str, str]) -> dict[str, str]:
     """uv reads none of pip's settings, yet a machine's mirror is usually set only there."""
     command = [sys.executable, "-m", "pip", "config", "list"]
-    lines = process.run(command, env=isolated_environment()).stdout.splitlines()
+    lines = process.run(command, env=env).stdout.splitlines()
     pairs = [line.partition("=") for line in lines]
     return {
         key.removeprefix(section): ast.literal_eval(value)

@@ -32,6 +32,10 @@ def index_url(source: str) -> str | None:
     """The URL that `source` stands for, or None if it is wheels on disk."""
     if re.match(r"(?i)(https?|file)://", source):
         return source.rstrip("/") + "/"
+    if "://" in source:
+        raise InputError(
+            f"cannot read {_shown(source)}", "An index is at https://, http:// or file://."
+        )
     for folder in (Path(source, "simple"), Path(source)):
         if (folder / "index.html").is_file() and not any(Path(source).glob("*.whl")):
             return folder.absolute().as_uri() + "/"

@@ -32,6 +32,10 @@ class Install(BaseModel, frozen=True):
     targets: tuple[str, ...]  # GPUs.
     checks: tuple[Check, ...]
 
+    def failure(self, check: Check) -> str:
+        summary = check.reason.partition("\n")[0]
+        return f"{self.name}: {check.name} failed on {check.target}: {summary}"
+
 
 class Results(Stored, frozen=True):
     installs: tuple[Install, ...]

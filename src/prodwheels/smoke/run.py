@@ -1,6 +1,7 @@
 """A smoke run: every variant, with every installer, through every check."""
 
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -15,6 +16,7 @@ from packaging.utils import parse_wheel_filename
 
 from prodwheels import process
 from prodwheels.environment import Venv, isolated_environment
+from prodwheels.environment.gpus import find_gpus
 from prodwheels.errors import InputError
 from prodwheels.files import sha256_file
 from prodwheels.process.redact import redactor
@@ -41,7 +43,7 @@ print(*sys_tags())
 
 @dataclass(frozen=True)
 class SmokeOptions:
-    targets: Sequence[Target] = ()  # By default, those that the wheels hold code for.
+    targets: Sequence[Target] = ()  # By default, those of the wheels' code and of this machine.
     installers: Sequence[str] = INSTALLERS
     python: Path = Path(sys.executable)
     recipes: Sequence[str] = ()  # Must each have a wheel. Others are matched by name.
@@ -87,7 +89,9 @@ def _smoke(paths: Sequence[Path], index: str, options: SmokeOptions, scratch: Pa
     installs = []
     for variant in split_variants(wheels, suites.keys(), deep=not options.targets):
         asked = [target.base for target in options.targets if target.backend == variant.backend]
-        found = sorted(variant.targets, key=lambda name: (len(name), name))
+        gpus = find_gpus(variant.backend)
+        # A GPU with no code of its own may run another's, or be the one that the set forgot.
+        found = sorted(variant.targets | gpus.keys(), key=lambda name: (len(name), name))
         targets = () if variant.backend == "cpu" else tuple(dict.fromkeys(asked or found))
         name = f"{variant.top.name} {variant.top.version}"
         checks: list[Check] = []
@@ -98,7 +102,7 @@ def _smoke(paths: Sequence[Path], index: str, options: SmokeOptions, scratch: Pa
             )
             runner.scratch.mkdir()
             runner.venv.create(options.python)
-            trial = Trial(runner, variant, targets, suites, installer, index)
+            trial = Trial(runner, variant, targets, gpus, suites, installer, index)
             checks += trial.checks(thorough=not checks)
             shutil.rmtree(runner.scratch)
         installs.append(
@@ -141,7 +145,8 @@ def _suites(wheels: Sequence[Wheel], options: SmokeOptions) -> dict[str, Suite]:
 
 def _tidied(check: Check, variant: Variant, scratch: Path) -> Check:
     redact = redactor(os.environ)
-    reason = redact(check.reason.replace(f"{scratch}/", ""))[:_MOST_REASON_CHARACTERS]
+    ours = rf"{re.escape(str(scratch))}/(\w+/venv/lib/[^/]+/)?"
+    reason = redact(re.sub(ours, "", check.reason))[:_MOST_REASON_CHARACTERS]
     return check.model_copy(
         update={
             "name": redact(check.name),

@@ -53,7 +53,8 @@ class Skip(Table):
 
     def names(self, check: Check) -> bool:
         # Not fnmatch: the brackets around a pytest parameter are plain text.
-        return bool(re.fullmatch(".*".join(map(re.escape, self.check.split("*"))), check.name))
+        pattern = ".*".join(map(re.escape, self.check.split("*")))
+        return bool(re.fullmatch(pattern, check.name, re.IGNORECASE))
 
     def covers(self, check: Check) -> bool:
         return (

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from prodwheels.environment.gpus import Gpu
 from prodwheels.errors import InputError
 from prodwheels.files import read_toml
 from prodwheels.recipe import Recipe
 from prodwheels.recipe.template import fill
-from prodwheels.smoke.gpus import Gpu
 from prodwheels.smoke.hosts import gpu_libraries
 from prodwheels.smoke.jobs import Runner
 from prodwheels.smoke.results import HOST, Check
@@ -78,14 +78,19 @@ def _job(runner: Runner, path: Path, folder: Path, backend: Backend) -> dict[str
         "paths": [folder.name if path.is_dir() else f"{folder.name}/{path.name}"],
         "temp": str(runner.scratch / "pytest-temp"),
         "backend": backend,
-        "pytest_path": [str(_lend_pytest(runner.scratch / "pytest"))],
+        "pytest_path": [str(_lend_pytest(runner))],
     }
 
 
-def _lend_pytest(folder: Path) -> Path:
+def _lend_pytest(runner: Runner) -> Path:
     """Our own, which is pure Python: no index is needed, and no wheel of the set is replaced."""
-    if not folder.exists():
-        folder.mkdir()
+    folder = runner.scratch / "pytest"
+    if folder.exists():
+        return folder
+    folder.mkdir()
+    if (runner.venv.path / "lib/python3.10").exists():  # There, pytest needs backports.
+        runner.venv.install(["--target", str(folder), "pytest"], runner.scratch / "pytest.log")
+    else:
         for spec in filter(None, map(find_spec, _PYTEST_PACKAGES)):
             origin = Path(str(spec.origin))
             source = origin.parent if spec.submodule_search_locations else origin

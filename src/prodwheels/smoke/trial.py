@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from prodwheels import process
+from prodwheels.environment.gpus import Gpu
 from prodwheels.smoke import hosts
-from prodwheels.smoke.gpus import find_gpus
 from prodwheels.smoke.installers import install
 from prodwheels.smoke.jobs import Runner
 from prodwheels.smoke.results import Check
@@ -21,6 +21,7 @@ class Trial:
     runner: Runner
     variant: Variant
     targets: Sequence[str]
+    gpus: dict[str, Gpu]  # This machine's, by target.
     suites: dict[str, Suite]
     installer: str
     index: str
@@ -64,9 +65,8 @@ class Trial:
         return Check(name=name, status="passed", seconds=time.monotonic() - started)
 
     def _recipe_checks(self) -> Iterator[Check]:
-        tested = [wheel for wheel in self.variant.wheels.values() if wheel.name in self.suites]
-        gpus = find_gpus(self.variant.backend) if tested else {}
-        for wheel in tested:
+        wheels, backend = self.variant.wheels.values(), self.variant.backend
+        for wheel in (wheel for wheel in wheels if wheel.name in self.suites):
             suite = self.suites[wheel.name]
-            for check in run_suite(self.runner, suite, self.variant.backend, self.targets, gpus):
+            for check in run_suite(self.runner, suite, backend, self.targets, self.gpus):
                 yield check.model_copy(update={"version": str(wheel.version)})

@@ -48,7 +48,7 @@ def judge(
     ]
     targets = [_of_target(i, target) for i in installs for target in (HOST, *i.targets)]
     problems = [
-        *(problem for install in installs for problem in _failures(install)),
+        *(i.failure(check) for i in installs for check in i.checks if check.status == "failed"),
         *(f"{t.install}: {t.reason}" for t in targets if _untested_host(t)),
         *(problem for target in required for problem in _unmet(target.base, targets)),
         *(
@@ -62,6 +62,11 @@ def judge(
         passed=not problems,
         problems=tuple(dict.fromkeys(problems)),
         warnings=(
+            *(
+                f"{install.name} is for {install.backend}, but was tested for no GPU target"
+                for install in installs
+                if install.backend != "cpu" and not install.targets
+            ),
             *_needless(valid, results),
             *(_slower(results, baseline) if baseline else ()),
             *(_no_longer_run(results, baseline) if baseline else ()),
@@ -107,13 +112,6 @@ def _idle_recipes(checks: Sequence[Check]) -> list[str]:
 
 def _untested_host(result: TargetResult) -> bool:
     return result.target == HOST and result.status == "not tested"
-
-
-def _failures(install: Install) -> Iterator[str]:
-    for check in install.checks:
-        if check.status == "failed":
-            summary = check.reason.partition("\n")[0]
-            yield f"{install.name}: {check.name} failed on {check.target}: {summary}"
 
 
 def _unmet(target: str, results: Sequence[TargetResult]) -> Iterator[str]:
