@@ -109,6 +109,13 @@ def test_someone_elses_folder_is_left_alone(tmp_path, index, folder):
     assert theirs.exists()
 
 
+def test_a_url_is_not_taken_for_a_folder(tmp_path):
+    url = "https://user:s3cret@example.invalid/simple"
+    errors = prodwheels("publish", pure_wheel(tmp_path, "app"), "--index", url, status=2).stderr
+    assert "not a URL" in errors
+    assert "s3cret" not in errors
+
+
 def test_a_state_from_a_newer_version_is_not_overwritten(tmp_path, index):
     index.add([pure_wheel(tmp_path, "app")])
     state = index.path / "current/state.json"

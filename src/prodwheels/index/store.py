@@ -28,8 +28,18 @@ _STATE = "state.json"
 _SET_NAME = re.compile(r"[A-Za-z0-9][\w.+-]*", re.ASCII)
 
 
+def is_url(path: str | Path) -> bool:
+    """Path() has made one slash of the two."""
+    return bool(re.match(r"[A-Za-z][\w+]+:/", str(path)))
+
+
 class Index:
     def __init__(self, path: Path) -> None:
+        if is_url(path):
+            raise InputError(
+                "an index to publish to is a folder, not a URL",
+                "Give the folder that your server serves, or that you upload from.",
+            )
         self.path = path
         self._current = path / "current"
         self._generations = path / "generations"
