@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 
 from prodwheels.archive import WheelReader, pack
 from prodwheels.errors import InputError
-from prodwheels.nightly import Tonight, gate, read_config, smoke
+from prodwheels.nightly import Tonight, gate, read_config, smoke, unpublished_name
 from prodwheels.nightly.record import BuildRecord
 from support.native import compile_library, make_wheel
 from support.releasing import NO_OTHER_SOURCES, OFFLINE, offered, pretend_gpus, pure_wheel, served
@@ -94,14 +94,12 @@ def test_three_nights(tmp_path):
     page = Page((tmp_path / "nights/20300102/report.html").read_text()).text
     verdict = page.partition("Targets and features")[0]
     assert "nothing was published" in verdict
-    assert library in verdict.partition("New since 20300101")[2]
+    assert library in verdict.partition("New since 20300101")[2].strip().splitlines()[0]
     assert installed_night() == "20300101"
 
     third = nightly("20300103")
-    assert (third["outcome"], third["last_good"], third["new_findings"]) == (
-        *("released", "20300101"),
-        [],
-    )
+    assert (third["outcome"], third["last_good"]) == ("released", "20300101")
+    assert third["new_findings"] == third["changes"] == []
     assert installed_night() == "20300103"
 
 
@@ -145,7 +143,7 @@ def test_a_gpu_runners_results_count_for_the_very_same_wheels_only(night_of, tmp
     assert "sm_90 must pass on a real GPU" in problems(gate(tonight))
 
     with monkeypatch.context() as runner:
-        programs = pretend_gpus(tmp_path / "bin", "nvidia-smi", "GPU-1, 9.0")
+        programs = pretend_gpus(tmp_path / "bin", "nvidia-smi", "9.0")
         runner.setenv("PATH", f"{programs}:{os.environ['PATH']}")
         smoke(tonight)
     wheel = tonight.wheels()[0]
@@ -198,13 +196,23 @@ def test_a_damaged_record_of_a_past_night_does_not_stop_tonight(night_of, tmp_pa
     assert "night 1 is left out" in night.warnings[0]
 
 
-def test_a_failed_build_still_gets_its_report(tmp_path):
+def test_a_second_try_does_not_undo_a_published_night(night_of, tmp_path):
+    assert gate(night_of("1")).passed
+    assert "other bytes" in problems(gate(night_of("1", fault=0)))
+    assert unpublished_name(tmp_path / "nights", "1") == "1.2"
+    assert gate(night_of("1.2")).last_good == "1"
+
+
+def test_a_failed_build_still_gets_its_report_and_no_password_is_in_it(tmp_path):
     config = write_config(tmp_path, targets="cpu")
-    before = '[build]\nbefore = [["sh", "-c", "echo error: no such branch; exit 3"]]\n'
-    config.write_text(config.read_text() + before)
-    prodwheels("nightly", "--config", config, "--output-dir", tmp_path / "out", status=1)
+    script = "echo error: no such branch at https://user:s3cret@example.invalid/; exit 3"
+    config.write_text(config.read_text() + f'[build]\nbefore = [["sh", "-c", "{script}"]]\n')
+    arguments = ("nightly", "--config", config, "--output-dir", tmp_path / "out")
+    results = [prodwheels(*arguments, *flags, status=1) for flags in ((), ("--step=plan",))]
     assert "no such branch" in (tmp_path / "out/report.html").read_text()
     assert not (tmp_path / "index").exists()
+    written = [file.read_text() for file in tmp_path.glob("*/**/*.*") if file.is_file()]
+    assert "s3cret" not in "".join([*written, *(r.stdout + r.stderr for r in results)])
 
 
 def test_the_plan_step_gives_a_workflow_its_matrices(tmp_path):
@@ -228,12 +236,15 @@ def test_the_examples_are_valid_as_windows_saves_them_too(tmp_path, example):
     ("settings", "message"),
     [
         ({"targets": "gfx924"}, r"nightly.toml:3: targets: .*gfx942"),
-        ({"targets": " "}, "`targets` is empty"),
+        ({"targets": " "}, "nightly.toml:3: targets: should name at least one"),
         ({"gate": "require-gpu = []"}, r"nightly.toml:7: .*require-gpu-pass"),
-        ({"gate": "require-gpu-pass = 'sm_90'"}, "sm_90, which `targets` lacks"),
-        ({"gate": "require = 'kinetto'"}, "unknown feature 'kinetto'"),
+        ({"gate": "require-gpu-pass = 'sm_90'"}, "nightly.toml:7: .*sm_90 is not among"),
+        ({"gate": "require = 'kinetto'"}, "nightly.toml:7: .*unknown feature 'kinetto'"),
+        ({"gate": "waive = 'mising-target:*.so'"}, "nightly.toml:7: .*unknown finding code"),
+        ({"gate": "[build.features]\nkinetto = true"}, "nightly.toml:7: .*unknown feature"),
+        ({"gate": "[build]\nsources.torch = '.'"}, "nightly.toml:8: .*unknown recipe"),
         ({"gate": "skips = 'absent.toml'"}, "cannot read .*absent.toml"),
-        ({"recipe": "canery"}, "unknown recipe"),
+        ({"recipe": "canery"}, "nightly.toml:2: .*unknown recipe"),
     ],
 )
 def test_a_mistake_in_the_configuration_is_found_before_the_build(tmp_path, settings, message):

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,13 +35,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, output: Output) -> int:
     from filelock import FileLock, Timeout
 
-    from prodwheels.nightly import Tonight, build
+    from prodwheels.nightly import Tonight, build, unpublished_name
 
     if args.backend and args.step != "build":
         raise InputError("--backend goes with --step build", "The gate always takes a whole set.")
     tonight = Tonight.open(args.config, args.night, args.output_dir, output.status)
     if args.step:
         return _STEPS[args.step](tonight, args, output)
+    if not args.night:
+        tonight = replace(tonight, name=unpublished_name(tonight.history, tonight.name))
     tonight.folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(tonight.folder / ".lock").acquire(blocking=False)

@@ -4,6 +4,7 @@ from prodwheels.nightly.admission import refuse_rehearsals, refuse_unless_checke
 from prodwheels.nightly.build import build, ci_plan
 from prodwheels.nightly.config import Config, read_config
 from prodwheels.nightly.gate import gate, smoke
+from prodwheels.nightly.history import unpublished_name
 from prodwheels.nightly.record import Night
 from prodwheels.nightly.tonight import Tonight
 
@@ -18,4 +19,5 @@ __all__ = [
     "refuse_rehearsals",
     "refuse_unless_checked",
     "smoke",
+    "unpublished_name",
 ]

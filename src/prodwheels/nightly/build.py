@@ -97,6 +97,7 @@ def _build_variant(
         f"--version-suffix=+{vendor}.{tonight.name}",
         f"--output-dir={tonight.wheels_dir}",
         *(f"--allow-external={soname}" for soname in config.gate.allow_external),
+        *(f"--waive={waiver}" for waiver in config.gate.waive),
         *config.build.arguments,
     ]
     _run(tonight, [*_PRODWHEELS, "build", *arguments], f"the {backend} build", backend)
@@ -133,8 +134,9 @@ def _plan(tonight: Tonight, targets: Sequence[Target], *flags: str) -> Any:
 
 
 def _prepare(tonight: Tonight) -> None:
+    redact = redactor(process.own_environment())
     for command in tonight.config.build.before:
-        _run(tonight, command, f"the command `{' '.join(command)}`", "before")
+        _run(tonight, command, redact(f"the command `{' '.join(command)}`"), "before")
 
 
 def _run(tonight: Tonight, command: Sequence[str], what: str, log: str) -> None:

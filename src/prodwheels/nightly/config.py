@@ -1,12 +1,13 @@
 """The nightly's configuration file. Its paths are relative to the file itself."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, field_validator
 
 from prodwheels.errors import InputError
 from prodwheels.files import read_toml
+from prodwheels.index import is_url
 from prodwheels.plan import Choice
 from prodwheels.recipe import Profile
 from prodwheels.recipe.base import Table
@@ -35,6 +36,13 @@ def _targets(value: object) -> tuple[Target, ...]:
         raise ValueError(f"{error.message}. {error.hint}") from None
 
 
+def _folder(text: str) -> str:
+    if is_url(text):
+        raise ValueError("should be the folder that your server serves, not a URL")
+    return text
+
+
+Key = Annotated[str, AfterValidator(str.lower)]
 Words = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Targets = Annotated[tuple[Target, ...], PlainValidator(_targets)]
 
@@ -44,8 +52,8 @@ class Build(Table):
         default=(),
         description="Commands, each a list of words, that fetch the sources or a toolchain.",
     )
-    sources: dict[str, str] = Field(default={}, description="Each recipe's checkout.")
-    features: dict[str, Annotated[Choice, BeforeValidator(_lower_case)]] = Field(
+    sources: dict[Key, str] = Field(default={}, description="Each recipe's checkout.")
+    features: dict[Key, Annotated[Choice, BeforeValidator(_lower_case)]] = Field(
         default={}, description="`on`, `off` or `auto`, by feature."
     )
     profile: Annotated[Profile, BeforeValidator(_lower_case)] = Field(
@@ -73,7 +81,9 @@ class Gate(Table):
 
 
 class Publish(Table):
-    index: str = Field(min_length=1, description="The index's folder.")
+    index: Annotated[str, AfterValidator(_folder)] = Field(
+        min_length=1, description="The index's folder."
+    )
     keep: int | None = Field(default=None, gt=0, description="How many sets to keep; else all.")
     stage: bool = Field(
         default=False, description="Only stage a good set, for a person to promote."
@@ -95,14 +105,12 @@ class Config(Table):
     gate: Gate = Gate()
     publish: Publish | None = Field(default=None, description="Without it, nothing is published.")
 
-    @model_validator(mode="after")
-    def _targets_agree(self) -> Self:
-        built = {target.base for target in self.targets}
-        if not built:
-            raise ValueError("`targets` is empty")
-        if others := [str(t) for t in self.gate.require_gpu_pass if t.base not in built]:
-            raise ValueError(f"require-gpu-pass has {', '.join(others)}, which `targets` lacks")
-        return self
+    @field_validator("targets")
+    @classmethod
+    def _some_target(cls, targets: tuple[Target, ...]) -> tuple[Target, ...]:
+        if not targets:
+            raise ValueError('should name at least one, such as "gfx942"')
+        return targets
 
 
 def read_config(path: Path) -> Config:

@@ -23,6 +23,7 @@ from prodwheels.smoke import Results, SmokeOptions, Verdict, judge, merge, smoke
 from prodwheels.targets import by_backend
 
 _FILE_CHANGES_KEPT = 15
+_VERSIONED = (".dist-info/METADATA", ".dist-info/RECORD")
 
 
 def smoke(tonight: Tonight) -> Results:
@@ -122,8 +123,9 @@ class _Gate:
         self.summary = summarize(self.wheels, evidence=feature_evidence(self.tonight.recipe_dirs))
         if not self.last_good:
             return _stage("compare", note="no good night yet", status="not run")
-        self.changes = compare(self.last_good.summary, self.summary).changes
-        return _stage("compare", note=f"with {self.last_good.night.name}")
+        self.changes = _worth_reading(compare(self.last_good.summary, self.summary).changes)
+        note = f"changes since {self.last_good.night.name}: {len(self.changes)}"
+        return _stage("compare", note=note)
 
     def smoke(self) -> Stage:
         tonight, config = self.tonight, self.tonight.config
@@ -207,6 +209,17 @@ class _Gate:
         good = self.last_good.night
         known = {_identity(finding, good.name) for finding in good.findings}
         return tuple(f for f in findings if _identity(f, self.tonight.name) not in known)
+
+
+def _worth_reading(changes: Sequence[Change]) -> list[Change]:
+    """Without what the version alone changes, and with no library listed again as a file."""
+    libraries = {(c.wheel, c.name) for c in changes if c.kind == "library"}
+    return [
+        change
+        for change in changes
+        if change.kind != "file"
+        or not (change.name.endswith(_VERSIONED) or (change.wheel, change.name) in libraries)
+    ]
 
 
 def _untested(digests: dict[str, str], runs: Sequence[Results]) -> list[str]:

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain, count
 from pathlib import Path
 
 from prodwheels.diff import Summary, load_summary
@@ -50,6 +51,8 @@ class History:
 
     def add(self, night: Night, summary: Summary | None, results: Results | None) -> None:
         folder = self._folder / night.name
+        if not night.passed and _was_published(self._folder, night.name):
+            return  # The index still serves the first try, so later nights compare with that.
         if night.passed and summary and results:
             summary.save(folder / _SUMMARY)
             results.write(folder / _RESULTS)
@@ -64,6 +67,19 @@ class History:
         except InputError as error:
             self._warn(f"night {name} is left out: {error.message.splitlines()[0]}")
             return None
+
+
+def unpublished_name(history: Path, date: str) -> str:
+    """The date, or a numbered try of it: a second build cannot reuse published file names."""
+    names = chain([date], (f"{date}.{number}" for number in count(2)))
+    return next(name for name in names if not _was_published(history, name))
+
+
+def _was_published(history: Path, name: str) -> bool:
+    try:
+        return Night.read(history / name / _RECORD).outcome in ("released", "staged")
+    except InputError:
+        return False
 
 
 def _order(name: str) -> list[int]:

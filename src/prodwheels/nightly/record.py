@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from prodwheels.check import Finding
 from prodwheels.diff import Change
-from prodwheels.smoke import Verdict
+from prodwheels.smoke import Check, Install, Verdict
 from prodwheels.smoke.stored import Stored
 from prodwheels.targets import Backend
 
@@ -78,6 +78,22 @@ class Night(Stored, frozen=True):
             "passed": "Passed, with no index to publish to",
             "stopped": "Stopped: nothing was published",
         }[self.outcome]
+
+    @property
+    def failed_checks(self) -> dict[str, tuple[Install, Check]]:
+        """By the problem that tells of each."""
+        return {
+            install.failure(check): (install, check)
+            for install in (self.smoke.installs if self.smoke else ())
+            for check in install.checks
+            if check.status == "failed"
+        }
+
+    @property
+    def notable_changes(self) -> list[Change]:
+        """What may explain a failure. A lost dependency is mostly an effect, so it comes last."""
+        changes = (c for c in self.changes if c.kind not in ("file", "requirement"))
+        return sorted(changes, key=lambda c: (c.kind, c.change) == ("dependency", "lost"))
 
     @property
     def untested(self) -> list[str]:

@@ -3,18 +3,34 @@
 import re
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
+from prodwheels.check import CODES
 from prodwheels.errors import InputError, suggest
+from prodwheels.files import read_text
 from prodwheels.nightly.config import Config, read_config
 from prodwheels.recipe import feature_evidence, load_recipe
 from prodwheels.smoke import Skip, read_skips
 
 NIGHT_NAME = re.compile(r"[0-9]+(\.[0-9]+)*")
+
+
+@contextmanager
+def _blaming(file: Path, key: str) -> Iterator[None]:
+    """Put the line that sets `key` before an error."""
+    try:
+        yield
+    except InputError as error:
+        sets_it = re.compile(rf"[^#]*(?<![\w-]){key}[\"']?\s*[=.\]]")
+        lines = enumerate(read_text(file).splitlines(), 1)
+        line = next((number for number, text in lines if sets_it.match(text)), None)
+        where = f"{file}:{line}: {key}: " if line else ""
+        raise InputError(where + error.message, error.hint) from None
 
 
 @dataclass(frozen=True)
@@ -38,13 +54,31 @@ class Tonight:
             )
         folder = output_dir and output_dir.absolute()
         tonight = cls(read_config(config), config.absolute().parent, name, folder, status)
-        tonight.skips()
-        for recipe in tonight.recipes:
-            load_recipe(recipe, tonight.recipe_dirs)
-        features = feature_evidence(tonight.recipe_dirs)
-        for feature in set(tonight.config.gate.require) - features.keys():
-            raise InputError(f"{config}: unknown feature '{feature}'", suggest(feature, features))
+        tonight._look_up_names(config)
         return tonight
+
+    def _look_up_names(self, file: Path) -> None:
+        build, gate = self.config.build, self.config.gate
+        with _blaming(file, "recipe-dirs"):
+            features = feature_evidence(self.recipe_dirs)
+        with _blaming(file, "recipes"):
+            recipes = [load_recipe(recipe, self.recipe_dirs) for recipe in self.recipes]
+        features |= {name: () for recipe in recipes for name in recipe.features}
+        for key, kind, names, known in (
+            ("sources", "recipe", build.sources, [recipe.name for recipe in recipes]),
+            ("features", "feature", build.features, features),
+            ("require", "feature", gate.require, features),
+            ("waive", "finding code", [waiver.partition(":")[0] for waiver in gate.waive], CODES),
+        ):
+            with _blaming(file, key):
+                for name in (name for name in names if name not in known):
+                    raise InputError(f"unknown {kind} '{name}'", suggest(name, known))
+        with _blaming(file, "require-gpu-pass"):
+            built = {target.base for target in self.config.targets}
+            for target in (t for t in gate.require_gpu_pass if t.base not in built):
+                raise InputError(f"{target} is not among `targets`", "Add it there.")
+        with _blaming(file, "skips"):
+            self.skips()
 
     def path(self, written: str) -> Path:
         return self.base / Path(written).expanduser()
@@ -55,7 +89,7 @@ class Tonight:
     @property
     def recipes(self) -> list[str]:
         return [
-            str(self.path(name)) if "/" in name or name.endswith(".toml") else name
+            str(self.path(name)) if "/" in name or name.endswith(".toml") else name.lower()
             for name in self.config.recipes
         ]
 
