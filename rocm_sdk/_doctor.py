@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 from . import _loader, _registry
 from ._dist_info import ALL_PACKAGES
 from ._gpus import detect_gpus
-from ._probe import installed_libraries, probe
+from ._probe import installed_libraries, probe, sharing_a_process
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def version_problems(wheels: dict[str, str]) -> Iterator[Problem]:
 
 def _load(timeout: float) -> tuple[dict[str, str], list[Problem]]:
     libraries = installed_libraries()
-    probes = {"": probe(list(libraries), timeout)}
+    probes = {"": probe(sharing_a_process(libraries), timeout)}
     if together := probes[""].failure:
         # The registry lists dependencies first, so the first to fail is the cause.
         probes, broken = {}, set[str]()

@@ -37,6 +37,11 @@ def installed_libraries() -> dict[str, str]:
     }
 
 
+def sharing_a_process(libraries: dict[str, str]) -> list[str]:
+    """Not the compiler's: comgr may have a clang of its own, and two in a process abort."""
+    return [name for name in libraries if not _registry.LIBRARIES[name][1].startswith("lib/llvm/")]
+
+
 def probe(names: list[str], timeout: float) -> Probe:
     failure, output = run_python(_PRELOAD, names, timeout)
     _, marked, report = output.rpartition(_MARK)

@@ -8,7 +8,7 @@ from . import _devel
 from ._child import run_python
 from ._dist_info import ALL_PACKAGES
 from ._doctor import version_problems, wheel_versions
-from ._probe import installed_libraries, probe
+from ._probe import installed_libraries, probe, sharing_a_process
 
 # A check's name, and how it failed: empty if it passed, None if it could not be tried.
 Outcome = tuple[str, str | None]
@@ -35,8 +35,8 @@ def _outcomes(timeout: float) -> Iterator[Outcome]:
     libraries = installed_libraries()
     for name in libraries:
         yield f"{name} loads alone", _load_failure([name], libraries, timeout)
-    if libraries:
-        yield "all libraries load together", _load_failure(list(libraries), libraries, timeout)
+    if names := sharing_a_process(libraries):
+        yield "all libraries load together", _load_failure(names, libraries, timeout)
     core = ALL_PACKAGES["core"].folder()
     for program in ("bin/hipconfig", "lib/llvm/bin/clang++"):
         if core and os.path.isfile(f"{core}/{program}"):

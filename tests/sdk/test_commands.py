@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from sdk.kit import VERSION, write
+from sdk.kit import VERSION, Sdk, write
 from support.native import compile_library
 from support.repairing import adder
 from support.tools import run
@@ -156,3 +156,18 @@ def test_a_program_gets_its_arguments_exit_status_and_usual_signals(own):
 def test_a_program_that_is_gone_is_an_error_not_a_traceback(own):
     (own.core / "bin/rocminfo").unlink()
     assert own.script("rocminfo", status=1).stderr.startswith("error: cannot start bin/rocminfo")
+
+
+@pytest.mark.parametrize(("folder", "status"), [("lib/llvm/lib", 0), ("lib", 1)])
+def test_only_the_compilers_libraries_need_not_share_a_process(tmp_path, folder, status):
+    aborts_if_second = """#include <stdlib.h>
+        __attribute__((constructor)) static void register_options(void) {
+          if (getenv("OPTIONS_REGISTERED")) abort();
+          setenv("OPTIONS_REGISTERED", "1", 1);
+        }"""
+    for path in ("lib/libamd_comgr.so.3", f"{folder}/libclang-cpp.so.21"):
+        compile_library(tmp_path / "rocm" / path, aborts_if_second)
+    made = Sdk.make(tmp_path / "rocm", tmp_path / "wheels", "--no-devel")
+    environment = made.install(tmp_path / "venv", "rocm")
+    assert "passed      clang-cpp loads alone" in environment.rocm_sdk("test", status=status).stdout
+    assert len(problems(environment)) == status

@@ -21,7 +21,7 @@ def kernel_problems(
     paths = dict.fromkeys(lib.path for lib in loaded if survey.owners.get(lib.path) in stack)
     binaries = [binary for path in paths for binary in scan_library(Path(path)).binaries]
     backends = {backend for binary in binaries for backend in binary.backends}
-    if backends.isdisjoint(gpu.backend for gpu in gpus):
+    if binaries and backends.isdisjoint(gpu.backend for gpu in gpus):
         built_for = " and ".join(sorted(backends)) or "the CPU"
         yield Problem(
             "no-kernels",
