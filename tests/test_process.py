@@ -95,3 +95,8 @@ def test_a_build_does_not_outlive_a_killed_tool(tmp_path):
             time.sleep(0.01)
         tool.send_signal(signal.SIGKILL)
         assert held.read() == ""
+
+
+def test_a_user_name_that_is_an_address_hides_its_password_too():
+    hide = redactor({})
+    assert hide("https://me@example.org:pass@host/a@b") == "https://****@host/a@b"
