@@ -120,6 +120,12 @@ def test_platform_tag_knows_what_only_some_zlibs_export(tmp_path, wheel, check):
     check([new])
 
 
+def test_a_symbol_with_a_version_is_judged_by_it(tmp_path, wheel, check):
+    source = "int __cxa_thread_atexit_impl(); int f(void) { return __cxa_thread_atexit_impl(); }"
+    library = compile_library(tmp_path / "libx.so", source)
+    check([wheel("app", [library], tag="py3-none-manylinux_2_18_x86_64")])
+
+
 def test_exec_stack(tmp_path, wheel, check):
     library = compile_library(tmp_path / "libx.so", flags=["-Wl,-z,execstack"])
     assert "noexecstack" in check([wheel("app", [library])], "error exec-stack").findings[0].fix

@@ -7,6 +7,7 @@ import io
 import json
 import struct
 import zipfile
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -87,7 +88,8 @@ class Fuzzing:
             problems = reader.problems()
             files = {member.name: reader.read(member) for member in reader.members}
             if not problems:  # Then pip's reader must see the same.
-                with zipfile.ZipFile(path) as peer:
+                # ISA-L accepts some incomplete Huffman codes that zlib does not.
+                with zipfile.ZipFile(path) as peer, suppress(zlib.error):
                     names = [name for name in peer.namelist() if not name.endswith("/")]
                     assert files == {name: peer.read(name) for name in names}
 

@@ -35,8 +35,9 @@ def main() -> None:
             Path(corpus).mkdir(parents=True, exist_ok=True)
             for number, seed in enumerate(fuzzing.seeds[target]):
                 Path(corpus, f"seed{number}").write_bytes(seed)
-        limits = ["-timeout=10", "-rss_limit_mb=1024"]
-        atheris.Setup([program, corpus, *limits, *options], getattr(fuzzing, target))
+        # The seeds of `member` all make the same wheel, so all but one would be dropped.
+        defaults = ["-timeout=10", "-rss_limit_mb=1024", "-keep_seed=1", "-len_control=0"]
+        atheris.Setup([program, corpus, *defaults, *options], getattr(fuzzing, target))
         atheris.Fuzz()
 
 

@@ -19,8 +19,10 @@ def member_fault(member: Member) -> str:
     """Why the member's data cannot be read safely, or "" if it can."""
     if member.size > MAX_MEMBER_BYTES:
         return f"it unpacks to {member.size >> 30} GiB: the limit is {MAX_MEMBER_BYTES >> 30}"
-    if member.flags & zf.ENCRYPTED_FLAG:
+    if member.flags & zf.ENCRYPTED_FLAGS:
         return "it is encrypted"
+    if member.flags & zf.PATCH_FLAG:
+        return "it is marked as a patch to another file"
     if member.method not in (zf.STORED, zf.DEFLATED):
         return f"it uses ZIP compression method {member.method}, not deflate"
     return ""

@@ -124,7 +124,9 @@ def _parse_entries(data: bytes, count: int, problems: list[Problem]) -> list[Mem
         position = name_end + extra_size + comment_size
         extra = data[name_end : name_end + extra_size]
         (size, compressed, offset), fault = widen([size, compressed, offset], extra)
-        if fault := fault or _ambiguous_name(name, flags, extra):
+        if fields[2] & 0xFF > zf.LAST_VERSION:
+            fault = "it asks for an unknown version of the ZIP format"
+        if fault := fault or _ambiguous_name(name, flags, extra) or _cut_field(extra):
             problems.append(Problem(name, fault))
         mode = attributes >> 16
         file_type = stat.S_IFMT(mode) or stat.S_IFREG
@@ -145,6 +147,13 @@ def _ambiguous_name(name: str, flags: int, extra: bytes) -> str:
         if kind == zf.UNICODE_PATH_FIELD and decode_name(data[5:], zf.UTF8_FLAG) != name:
             return "an extra field gives it a second name"
     return ""
+
+
+def _cut_field(extra: bytes) -> str:
+    position = 0
+    while position + 4 <= len(extra):
+        position += 4 + int.from_bytes(extra[position + 2 : position + 4], "little")
+    return "an extra field is cut short" if position > len(extra) else ""
 
 
 def decode_name(raw: bytes, flags: int) -> str:

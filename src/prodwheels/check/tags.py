@@ -46,7 +46,9 @@ def _only_on_some_systems(
         }
         symbols = install.binary_of[library].symbols
         used = symbols.undefined() if symbols and unpromised else ()
-        if names := [s.name for s in used if s.name in unpromised and s.binding != "weak"]:
+        # One with a version is judged by that.
+        plain = (symbol for symbol in used if not symbol.version and symbol.binding != "weak")
+        if names := [symbol.name for symbol in plain if symbol.name in unpromised]:
             owner = unpromised[names[0]]
             message = f"it needs {listing(names)} from {owner}, which {tag} does not promise"
             fix = f"Do without those symbols, or link {owner} statically."
