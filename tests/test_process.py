@@ -7,6 +7,7 @@ import time
 import pytest
 
 from prodwheels import process
+from prodwheels.process.redact import redactor
 from support.tools import REPO, need
 
 
