@@ -201,11 +201,14 @@ def test_source_is_parsed_only_while_its_tree_fits_in_memory(tmp_path, statement
     assert (status, "unchecked" not in text) == (0, is_read)
 
 
-def test_a_provider_is_trusted_no_more_than_the_wheel(tmp_path, library):
-    provider = with_member(tmp_path / "bad", "a/" * 32000 + "libx.so", library.data)
-    wheel = make_wheel(tmp_path, "user", {"user/libx.so": library.data})
+@pytest.mark.parametrize("folder", ["../", "a/" * 32000], ids=["escaping", "long"])
+def test_a_provider_supplies_nothing_under_an_unsafe_name(tmp_path, folder):
+    needed = compile_library(tmp_path / "libn.so")
+    provider = with_member(tmp_path / "bad", f"{folder}libn.so", needed.read_bytes())
+    user = compile_library(tmp_path / "libx.so", flags=["-Wl,--no-as-needed", needed])
+    wheel = make_wheel(tmp_path, "user", {"user/libx.so": user})
     ((status, text),) = capped(["repair", wheel, "--with", provider, "--output-dir", tmp_path])
-    assert (status, "too long" in text) == (2, True)
+    assert (status, "nothing supplies" in text) == (1, True)
 
 
 def test_names_in_a_binary_do_not_steer_the_terminal(tmp_path):

@@ -101,6 +101,16 @@ def test_only_the_named_libraries_are_global(tmp_path, vendor, package, repair):
     assert evaluate([site], code)[0] == [True, False]
 
 
+def test_the_copy_that_the_search_path_names_wins_over_a_private_one(tmp_path, vendor, repair):
+    library = adder(
+        tmp_path / "libx.so", 1, vendor.base, flags=["-Wl,-rpath,$ORIGIN/../vendor/lib"]
+    )
+    files = {"app/__init__.py": "", "app/libx.so": library}
+    wheel = make_wheel(tmp_path, "app", files, metadata=["Requires-Dist: other"])
+    other = make_wheel(tmp_path, "other", {"other/libbase.so.1": vendor.base})
+    assert repair(wheel, other, vendor.wheel).pins == ("vendor-runtime==6.4",)
+
+
 def test_a_soname_is_found_in_a_file_of_another_name(tmp_path, vendor, package, repair):
     files = {"vendor/libr-1a2b.so": vendor.runtime, "vendor/libbase.so.1.2.3": vendor.base}
     provider = make_wheel(tmp_path, "vendor-runtime", files)

@@ -10,7 +10,14 @@ What would have to be preloaded, and in which order:
 """
 
 from prodwheels.linkage.files import DiskFiles, Files, Library, WheelFiles
-from prodwheels.linkage.loader import Link, Load, Loader, dependencies_first, is_relocatable
+from prodwheels.linkage.loader import (
+    Link,
+    Load,
+    Loader,
+    dependencies_first,
+    is_relocatable,
+    search_folders,
+)
 from prodwheels.linkage.providers import Closure, by_name, closure
 
 __all__ = [
@@ -26,4 +33,5 @@ __all__ = [
     "closure",
     "dependencies_first",
     "is_relocatable",
+    "search_folders",
 ]

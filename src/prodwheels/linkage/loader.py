@@ -160,6 +160,12 @@ def is_relocatable(entry: str) -> bool:
     return bool(_ORIGIN.match(entry))
 
 
+def search_folders(library: Library) -> list[str]:
+    """Where its own search path leads, whether or not there is anything."""
+    origin, elf = posixpath.dirname(library.path) or ".", library.elf
+    return [posixpath.normpath(entry) for entry in _expanded(elf.runpath or elf.rpath, origin)]
+
+
 def _expanded(entries: Iterable[str], origin: str) -> Iterator[str]:
     """Entries that depend on the working directory are left out: nobody can count on them."""
     for entry in entries:

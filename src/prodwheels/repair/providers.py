@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from prodwheels.archive import DamagedArchive, Member, WheelReader
+from prodwheels.archive import Member, WheelReader
 from prodwheels.binary import Allowance
 from prodwheels.errors import InputError
-from prodwheels.linkage import Library, by_name
+from prodwheels.linkage import Library, by_name, search_folders
 from prodwheels.repair.shim import read_shim, shim_package
 from prodwheels.repair.unpack import read_extracted
 from prodwheels.scan import installed_path
@@ -26,10 +26,9 @@ _SHORT_NAME_STEMS = {"hipdnn": "libhipdnn_backend"}
 class Provider:
     def __init__(self, reader: WheelReader) -> None:
         self.reader, self.name, self.version = reader, reader.name, reader.version
-        for problem in reader.misplaced_members():
-            raise DamagedArchive(reader.path, problem)
+        unsafe = {problem.member for problem in reader.misplaced_members()}
         self.allowance = Allowance(reader.path.stat().st_size)
-        self.files = {installed_path(member.name): member for member in reader.members}
+        self.files = {installed_path(m.name): m for m in reader.members if m.name not in unsafe}
         self.library_files = {
             path: member
             for path, member in self.files.items()
@@ -79,8 +78,12 @@ class Provided(Library):
 class Providers:
     """Answers each library name once: a process holds one library for each name."""
 
-    def __init__(self, wheels: Sequence[Provider], machine: str, scratch: Path, pool: Executor):
-        self.wheels, self._machine, self._scratch, self._pool = wheels, machine, scratch, pool
+    def __init__(
+        self, wheels: Sequence[Provider], users: Sequence[Library], scratch: Path, pool: Executor
+    ) -> None:
+        self.wheels, self._scratch, self._pool = wheels, scratch, pool
+        self._machine = users[0].elf.machine if users else ""
+        self._searched = {folder for user in users for folder in search_folders(user)}
         self._unread: dict[str, list[tuple[Provider, Member]]] = {}
         for provider in wheels:
             for path, member in provider.library_files.items():
@@ -167,6 +170,8 @@ class Providers:
         def preference(library: Provided) -> tuple[object, ...]:
             return (
                 library.elf.soname != name,
+                # Another wheel may have a private copy, as triton has of CUPTI.
+                posixpath.dirname(library.path) not in self._searched,
                 library.provider not in self._used,  # Take the whole stack from one place.
                 self.wheels.index(library.provider),
                 posixpath.basename(library.path) != name,

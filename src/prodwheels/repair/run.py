@@ -44,7 +44,8 @@ def repair_wheel(
     """`providers` are wheels, or folders of them, that will be installed beside `wheel`."""
     with ExitStack() as stack:
         reader = stack.enter_context(WheelReader(wheel))
-        given = [Provider(stack.enter_context(WheelReader(p))) for p in find_wheels(providers)]
+        others = (path for path in find_wheels(providers) if path.resolve() != wheel.resolve())
+        given = [Provider(stack.enter_context(WheelReader(path))) for path in others]
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="prodwheels-")))
         pool = ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MAX_THREADS))
         stack.callback(pool.shutdown, cancel_futures=True)
@@ -76,8 +77,7 @@ class _Repair:
         self._written |= launchers
 
         selected = select_providers(reader, binaries, self._declared, given)
-        machine = binaries[0].elf.machine if binaries else ""
-        providers = Providers(selected, machine, scratch, pool)
+        providers = Providers(selected, binaries, scratch, pool)
         grafter = Grafter(reader.name, options.graft_from, scratch / "grafts")
         folders = _one_file_a_folder(reader, selected)
         resolution = Resolver(binaries, copies, folders, providers, grafter, options).resolve()
