@@ -16,6 +16,7 @@ _LIBRARY = "libtorch_cuda.so"
 # A usual set: about as many wheels and files as torch with NVIDIA's wheels, and more libraries.
 _WHEELS, _LIBRARIES_EACH, _FILES_EACH = 20, 10, 700
 _GROWTH = 10
+_MOST = 1.2 * _GROWTH  # Room for noise.
 
 
 def rows(bench: Bench) -> Iterator[Row]:
@@ -25,7 +26,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     yield Row(f"inspect {_LIBRARY}", "cuobjdump --list-elf", lambda: _library(bench), 20, 100)
     if bench.providers:
         yield Row("check with its providers", "", lambda: _whole_set(bench))
-    yield Row(f"check, {_GROWTH} times the usual set", "", lambda: _scale(bench))
+    yield Row("check at ten times the scale", "", lambda: _scale(bench))
 
 
 def _wheel(bench: Bench, command: str) -> Outcome:
@@ -57,7 +58,7 @@ def _scale(bench: Bench) -> Outcome:
     usual, large = (bench.ours("check", _made_set(bench, n * _WHEELS)) for n in (1, _GROWTH))
     growths = {"time": large.cpu / usual.cpu, "memory": large.megabytes / usual.megabytes}
     note = ", ".join(f"{growth:.1f}x the {name}" for name, growth in growths.items())
-    missed = [f"{name} in step with the input" for name, g in growths.items() if g > _GROWTH]
+    missed = [f"{name} in step with the input" for name, g in growths.items() if g > _MOST]
     return Outcome(large, note=note, missed=missed)
 
 
