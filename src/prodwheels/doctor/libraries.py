@@ -89,7 +89,8 @@ class Replay:
             copies = {found.path for path in places if (found := self._files.find(path))}
             why = self._why.get(library, "loaded with another library")
             others = tuple(sorted(copies - {library.path}))
-            winners.append(Winner(library.name, library.path, owner and owner.name, why, others))
+            wheel = owner.name if owner else None
+            winners.append(Winner(library.name, library.path, wheel, why, others))
         return winners
 
     def missing(self, stack: Sequence[Installed]) -> dict[str, set[str]]:

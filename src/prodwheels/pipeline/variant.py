@@ -23,6 +23,7 @@ from prodwheels.scan import scan_wheel
 
 _CUDA_RUNTIME = "libcudart.so*"
 _VENDOR_PREFIXES = {"rocm": "rocm", "cuda": "nvidia-"}
+_LOCAL_LABELS = {"rocm": ("rocm", "devrocm"), "cuda": ("cu",), "cpu": ("cpu",)}
 
 
 def distribution(wheel: Path) -> str:
@@ -146,7 +147,7 @@ def _vendor(wheel: Path) -> str | None:
         if name.startswith(prefix):
             return backend
     for part in (version.local or "").split("."):
-        for backend, labels in {"rocm": ("rocm", "devrocm"), "cuda": "cu", "cpu": "cpu"}.items():
+        for backend, labels in _LOCAL_LABELS.items():
             if part.startswith(labels):
                 return backend
     return None
