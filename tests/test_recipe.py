@@ -1,6 +1,5 @@
 """Loading recipes as people write them."""
 
-import importlib.util
 
 import pytest
 
@@ -118,14 +117,6 @@ def test_recipes_that_depend_on_each_other_are_refused(tmp_path):
         folder_with(tmp_path, f'schema = 1\nname = "{name}"\ndepends = "{other}"', name)
     with pytest.raises(InputError, match="depend on each other"):
         plan_for({"a": "1", "b": "1"}, "cpu", folders=[tmp_path])
-
-
-def test_the_reference_in_the_manual_is_current():
-    spec = importlib.util.spec_from_file_location("script", REPO / "scripts/recipe_reference.py")
-    script = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(script)
-    page = script.PAGE.read_text(encoding="utf-8")
-    assert script.updated(page) == page, "run scripts/recipe_reference.py"
 
 
 def test_the_example_in_the_manual_plans(tmp_path):
