@@ -2,6 +2,7 @@ import sys
 
 import pytest
 
+from support.gpu_code import embedding, hip_library, kpack, kpack_reference, relabelled_bundle
 from support.native import compile_library, make_wheel
 from support.toolchains import cuda_toolchain, rocm_toolchain
 from support.tools import fresh_venv, need, prodwheels, prodwheels_json, run
@@ -25,10 +26,12 @@ class Site:
         self.install("rocm-runtime", {"gpu_runtime/libgpu.so.1": runtime}, version=runtime_version)
         self.install_app(app, ["Requires-Dist: rocm-runtime==1.0"])
 
-    def install_app(self, library, metadata=()):
-        self.install(
-            "app", {"app/__init__.py": IMPORT, "app/libapp.so": library}, metadata=metadata
-        )
+    def install_app(self, library, metadata=(), name="libapp.so"):
+        files = {"app/__init__.py": IMPORT.replace("libapp.so", name), f"app/{name}": library}
+        self.install("app", files, metadata=metadata)
+
+    def no_kernels(self, target, status):
+        return self.doctor("app", "--targets", target, status=status).get("no-kernels")
 
     def doctor(self, *arguments, status=0, env=None):
         report = prodwheels_json(
@@ -89,6 +92,20 @@ def test_versions_that_disagree_and_requirements_that_are_absent(site):
     assert problems["missing-library"]["fix"] == f"{site.python} -m pip install rocm-runtime==1.0"
 
 
+def test_a_requirement_with_an_egg_info_is_installed(site):
+    site.install_app(compile_library(site.folder / "libapp.so"), ["Requires-Dist: old-style>=2"])
+    info = site.packages / "old_style.egg-info"
+    info.mkdir()
+    (info / "PKG-INFO").write_text("Metadata-Version: 1.1\nName: old-style\nVersion: 2.1\n")
+    assert site.doctor("app") == {}
+
+
+def test_the_first_root_counts_under_a_safe_path(site):
+    site.install_stack()
+    root = site.packages.rename(site.folder / "root")
+    assert site.doctor(env={"PYTHONPATH": root, "PYTHONSAFEPATH": "1"}) == {}
+
+
 @pytest.mark.parametrize(
     ("when", "does", "code", "said"),
     [
@@ -118,6 +135,37 @@ def test_an_amd_gpu_with_no_kernels_installed(site):
     assert problem["message"].endswith("has no kernels for gfx942, only for gfx90a")
     assert problem["fix"].endswith("'app[device-gfx942]==1.0'")
     assert "built for rocm" in site.doctor("app", "--targets", "sm_90")["no-kernels"]["message"]
+
+
+def test_spirv_serves_any_amd_gpu(site):
+    site.install_app(hip_library(site.folder / "libapp.so", relabelled_bundle("amdgcnspirv")))
+    assert site.no_kernels("gfx942", status=0) is None
+
+
+def test_rocblas_needs_both_its_code_and_its_kernel_data(site):
+    name, source = "librocblas-0a1b2c3d.so.4", 'const char name[] = "TensileLibrary";'
+    library = hip_library(site.folder / name, relabelled_bundle("gfx90a", "gfx942"), source=source)
+    site.install_app(library, name=name)
+    files = (f"app/rocblas/library/TensileLibrary_{gpu}.dat" for gpu in ("gfx90a", "gfx1100"))
+    site.install("kernels", dict.fromkeys(files, ""))
+    assert site.no_kernels("gfx90a", status=0) is None
+    assert site.no_kernels("gfx942", status=1)["message"].endswith("has no kernels for gfx942")
+    assert site.no_kernels("gfx1100", status=1)["message"].endswith("only for gfx90a gfx942")
+
+
+@pytest.mark.parametrize("search", ["app_@GFXARCH@.kpack", "app.kpm"])
+def test_a_split_library_has_the_code_that_its_archives_hold_for_it(site, search):
+    reference = kpack_reference("libapp.so", f".kpack/{search}")
+    site.install_app(embedding(site.folder / "libapp.so", ".rocm_kpack_ref", [reference]))
+    files = {
+        "app.kpm": "a manifest",
+        "app_gfx90a.kpack": kpack({"libapp.so#0": {"gfx90a": 1}}),
+        "app_gfx942.kpack": kpack({"libother.so#0": {"gfx942": 1}}),
+        "app_gfx950.kpack": "",
+    }
+    site.install("kernels", {f"app/.kpack/{name}": data for name, data in files.items()})
+    assert site.no_kernels("gfx90a", status=0) is None
+    assert site.no_kernels("gfx942", status=1)
 
 
 def test_an_nvidia_gpu_with_no_kernels_installed(site):

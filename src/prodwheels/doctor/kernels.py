@@ -1,6 +1,10 @@
 """Whether the installed libraries hold kernels for a GPU."""
 
+import glob
+import os
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -8,6 +12,7 @@ from prodwheels.binary import kernel_data_name
 from prodwheels.doctor.model import Problem
 from prodwheels.doctor.requirements import pip_install
 from prodwheels.doctor.survey import Installed, Survey
+from prodwheels.errors import InputError
 from prodwheels.linkage import Library
 from prodwheels.scan import Binary, scan_library
 from prodwheels.targets import Target
@@ -30,43 +35,52 @@ def kernel_problems(
             f"Install the {gpus[0].backend} variant of {stack[0].name}.",
         )
     for gpu in (gpu for gpu in gpus if gpu.backend in backends):
-        lacking = [binary for binary in binaries if _lacks(binary, gpu, survey)]
+        no_code = [binary for binary in binaries if _lacks_code(binary, gpu)]
+        lacking = [b for b in binaries if b in no_code or _lacks_data(b, gpu, survey)]
         for owner in dict.fromkeys(survey.owners[binary.path] for binary in lacking):
             own = [binary for binary in lacking if survey.owners[binary.path] is owner]
             names = ", ".join(Path(binary.path).name for binary in own)
-            has = sorted({code for binary in own for code in binary.code_objects})
+            has = sorted({code for b in own if b in no_code for code in b.code_objects})
             message = f"{names} of {owner.pin} has no kernels for {gpu}"
             message += f", only for {' '.join(has)}" if has else ""
             yield Problem("no-kernels", "error", message, _fix(owner, gpu, stack, survey))
 
 
-def _lacks(binary: Binary, gpu: Target, survey: Survey) -> bool:
-    if binary.reads_kernel_data and gpu.backend == "rocm":
-        return not _has_kernel_data(binary, gpu, survey)
-    if binary.code_backend != gpu.backend or any(map(gpu.runs, binary.code_objects)):
+def _lacks_code(binary: Binary, gpu: Target) -> bool:
+    if binary.code_backend != gpu.backend or not (binary.code_objects or binary.kpack):
         return False
-    if binary.kpack:
-        folder = Path(binary.path).parent
-        patterns = (path.replace("@GFXARCH@", "*") for path in binary.kpack.search_paths)
-        archives = (found for p in patterns if p[:1] != "/" for found in folder.glob(p))
-        packed = (data for archive in archives for data in scan_library(archive).kernel_data)
-        return not any(gpu.runs(code) for data in packed for code in data.code.counts)
-    return bool(binary.code_objects)
+    return not any(_runs(gpu, code) for code in (*binary.code_objects, *_packed_code(binary)))
 
 
-def _has_kernel_data(binary: Binary, gpu: Target, survey: Survey) -> bool:
+def _packed_code(binary: Binary) -> Iterator[str]:
+    """The targets of a split library's code, in the kpack archives that it would find."""
+    if not binary.kpack:
+        return
+    folder = glob.escape(os.path.dirname(binary.path))
+    for search in binary.kpack.search_paths:
+        # Early splits name a manifest that lists the archives beside it.
+        for archive in glob.glob(
+            os.path.join(folder, re.sub(r"@GFXARCH@|[^/]*\.kpm$", "*", search))
+        ):
+            with suppress(InputError):
+                for data in scan_library(Path(archive)).kernel_data:
+                    for key, sizes in data.kpack.items():
+                        yield from sizes if key.partition("#")[0] == binary.kpack.name else ()
+
+
+def _lacks_data(binary: Binary, gpu: Target, survey: Survey) -> bool:
     """rocBLAS and its kin read kernels from a folder of their own name, from any wheel."""
-    stem = Path(binary.path).name.removeprefix("lib").partition(".")[0]
-    for installed in survey.distributions.values():
-        for file in installed.files:
-            name = kernel_data_name(file)
-            if name and stem in name.folder.split("/") and _is_for(name.target, gpu):
-                return True
-    return False
+    if not binary.reads_kernel_data or gpu.backend != "rocm":
+        return False
+    stem = re.split(r"[-.]", Path(binary.path).name.removeprefix("lib"))[0]  # Less a graft's hash.
+    names = (kernel_data_name(file) for one in survey.distributions.values() for file in one.files)
+    return not any(n and stem in n.folder.split("/") and _runs(gpu, n.target) for n in names)
 
 
-def _is_for(name: str, gpu: Target) -> bool:
-    return gpu.runs(name) or fnmatchcase(gpu.base, "gfx" + name[3:].replace("x", "?"))
+def _runs(gpu: Target, code: str) -> bool:
+    """Also SPIR-V, which is compiled for the GPU at hand, and families such as gfx11xx."""
+    in_family = fnmatchcase(gpu.base, "gfx" + code[3:].replace("x", "?"))
+    return gpu.runs(code) or code == "amdgcnspirv" or in_family
 
 
 def _fix(owner: Installed, gpu: Target, stack: Sequence[Installed], survey: Survey) -> str:

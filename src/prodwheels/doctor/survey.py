@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import PathDistribution
@@ -17,10 +18,12 @@ from prodwheels import process
 from prodwheels.errors import InputError
 
 _ASK = """
-import json, platform, sys
-print(json.dumps({"path": sys.path[1:], "version": platform.python_version(),
+import json, platform
+print(json.dumps({"path": sys.path, "version": platform.python_version(),
                   "executable": sys.executable, "glibc": platform.libc_ver()[1]}))
 """
+# Not by position: under PYTHONSAFEPATH, as in Bazel, the first entry is one that counts.
+WITHOUT_CURRENT_FOLDER = "import sys; sys.path[:] = filter(None, sys.path)"
 _LIBRARY = re.compile(r"\.so(\.\d[\w.]*)?$")
 
 
@@ -73,26 +76,33 @@ class Survey:
 
 def survey(python: Path, timeout: float) -> Survey:
     try:
-        answer = process.run([python, "-c", _ASK], env=os.environ, timeout=timeout).stdout
+        command = [str(python), "-c", WITHOUT_CURRENT_FOLDER + _ASK]
+        answer = process.run(command, env=os.environ, timeout=timeout).stdout
         facts = json.loads(answer.splitlines()[-1])
     except (process.ProcessError, ValueError, IndexError) as error:
         raise InputError(f"{python} does not work as Python: {error}", "Check --python.") from error
     distributions: dict[str, Installed] = {}
     for root in facts["path"]:
-        for info in sorted(Path(root).glob("*.dist-info")):
+        # conda and Linux distributions still install many packages with an egg-info.
+        for info in (
+            *sorted(Path(root).glob("*.dist-info")),
+            *sorted(Path(root).glob("*.egg-info")),
+        ):
             installed = _read(info)
             distributions.setdefault(installed.name, installed)
     return Survey(facts["executable"], facts["version"], facts["glibc"], distributions)
 
 
 def _read(info: Path) -> Installed:
-    name, _, version = info.name.removesuffix(".dist-info").partition("-")
-    distribution, requires = PathDistribution(info), []
-    has_metadata = (info / "METADATA").is_file()
-    for line in (distribution.requires or ()) if has_metadata else ():
-        try:
-            requires.append(Requirement(line))
-        except InvalidRequirement:
-            continue  # pip would not have honoured it either.
-    extras = distribution.metadata.get_all("Provides-Extra", []) if has_metadata else []
+    name, _, version = info.stem.partition("-")
+    requires, extras = [], []
+    if info.is_file() or any((info / file).is_file() for file in ("METADATA", "PKG-INFO")):
+        distribution = PathDistribution(info)
+        with suppress(UnicodeDecodeError):
+            fields = distribution.metadata
+            version = fields.get_all("Version", [version])[0]
+            extras = fields.get_all("Provides-Extra", [])
+            for line in distribution.requires or ():
+                with suppress(InvalidRequirement):  # pip would not have honoured it either.
+                    requires.append(Requirement(line))
     return Installed(canonicalize_name(name), version, tuple(requires), tuple(extras), info)

@@ -12,13 +12,14 @@ from tempfile import TemporaryDirectory
 from typing import Literal
 
 from prodwheels import process
+from prodwheels.doctor.survey import WITHOUT_CURRENT_FOLDER
 
 Outcome = Literal["imported", "raised", "exited", "crashed", "hung"]
 
 _IMPORT = """
-import importlib, os, sys, traceback
+import importlib, os, traceback
 module, folder = sys.argv[1:]
-del sys.path[0], sys.argv[1:], os.environ["LD_DEBUG"], os.environ["LD_DEBUG_OUTPUT"]
+del sys.argv[1:], os.environ["LD_DEBUG"], os.environ["LD_DEBUG_OUTPUT"]
 def note(name, text):
     with open(os.path.join(folder, name), "w", encoding="utf-8", errors="replace") as file:
         file.write(text)
@@ -49,7 +50,7 @@ class Trace:
 def trace_import(python: str, module: str, timeout: float) -> Trace:
     with TemporaryDirectory(prefix="prodwheels-doctor-") as folder:
         env = {**os.environ, "LD_DEBUG": "files", "LD_DEBUG_OUTPUT": f"{folder}/loader"}
-        command = [python, "-B", "-c", _IMPORT, module, folder]
+        command = [python, "-B", "-c", WITHOUT_CURRENT_FOLDER + _IMPORT, module, folder]
         result = process.run(command, env=env, timeout=timeout, check=False)
         notes = {path.name: path.read_text(errors="replace") for path in Path(folder).iterdir()}
     lines = [
