@@ -59,7 +59,7 @@ def determine_target_family() -> str:
     from ._gpus import detect_gpus
 
     chosen = os.environ.get("ROCM_SDK_TARGET_FAMILY", "").strip()
-    candidates = [chosen] if chosen else detect_gpus() or AVAILABLE_TARGET_FAMILIES
+    candidates = [chosen] if chosen else [*detect_gpus(), *AVAILABLE_TARGET_FAMILIES]
     for candidate in candidates:
         if candidate.lower() in AVAILABLE_TARGET_FAMILIES:
             return candidate.lower()

@@ -1,5 +1,6 @@
 """Which AMD GPUs this machine has, found without initialising one in this process."""
 
+import os
 import re
 import shutil
 import sysconfig
@@ -12,8 +13,15 @@ TIMEOUT_SECONDS = 10.0
 
 
 def detect_gpus() -> list[str]:
-    """Each processor once, in device order."""
-    return list(dict.fromkeys(_from_driver() or _from_offload_arch()))
+    """Each processor once, in device order, as HIP will see it."""
+    found = list(dict.fromkeys(_from_driver() or _from_offload_arch()))
+    # The usual way to run a Radeon on its sibling's code. The driver knows nothing of it.
+    override = re.fullmatch(r"(\d+)\.(\d+)\.(\d+)", os.environ.get("HSA_OVERRIDE_GFX_VERSION", ""))
+    return [_processor(*map(int, override.groups()))] if found and override else found
+
+
+def _processor(major: int, minor: int, stepping: int) -> str:
+    return f"gfx{major}{minor:x}{stepping:x}"
 
 
 def _from_driver() -> list[str]:
@@ -25,7 +33,7 @@ def _from_driver() -> list[str]:
             continue  # A container may not read the GPUs that it was not given.
         if found:
             number = int(found[1])
-            processors.append(f"gfx{number // 10000}{number // 100 % 100:x}{number % 100:x}")
+            processors.append(_processor(number // 10000, number // 100 % 100, number % 100))
     return processors
 
 

@@ -42,6 +42,7 @@ os.environ["PATH"] = "{tmp_path}/bin:" + os.environ["PATH"]
         ({2: GFX942, 10: GFX90A}, "gfx942"),
         ({2: GFX90A, 10: GFX942}, "gfx90a"),
         ({1: GFX1100, 2: GFX942}, "gfx942"),
+        ({1: GFX1100}, "gfx90a"),
         ({}, "gfx90a"),
     ],
 )
@@ -64,6 +65,11 @@ def test_the_variable_beats_detection(installed, on_machine):
     assert on_machine(installed, FAMILY, nodes, ROCM_SDK_TARGET_FAMILY="gfx942") == "gfx942"
     error = on_machine(installed, FAMILY, nodes, ROCM_SDK_TARGET_FAMILY="gfx1100")
     assert error.startswith("ValueError: This SDK has no code for gfx1100")
+
+
+def test_a_gpu_counts_as_what_the_runtime_is_told_it_is(installed, on_machine):
+    env = {"HSA_OVERRIDE_GFX_VERSION": "9.4.2"}
+    assert on_machine(installed, FAMILY, {1: GFX90A}, **env) == "gfx942"
 
 
 def test_doctor_names_a_gpu_with_no_kernels(own, sdk, on_machine):
