@@ -1,7 +1,6 @@
 """A ROCm prefix as a set of wheels."""
 
 import hashlib
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from typing import Any
 from packaging.version import InvalidVersion, Version
 
 from prodwheels import __version__, resources
+from prodwheels.environment import usable_cores
 from prodwheels.errors import InputError
 from prodwheels.files import sha256_file
 from prodwheels.sdk import gpu_code
@@ -138,7 +138,7 @@ def _with_label(version: Version, contents: Contents, selection: Selection, deve
     files = {binary.path: binary.source for binary in contents.binaries}
     files |= {data.path: data.source for data in contents.data}
     files |= {file.name: file for file in resources.runtime_dir().glob("*.py")}
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    with ThreadPoolExecutor(usable_cores()) as pool:
         digests = sorted(zip(files, pool.map(sha256_file, files.values()), strict=True))
     inputs = (__version__, sorted(map(str, selection.targets)), selection.compress, devel, digests)
     label = "pw" + hashlib.sha256(ascii(inputs).encode()).hexdigest()[:8]

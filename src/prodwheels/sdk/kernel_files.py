@@ -1,12 +1,12 @@
 """Files of GPU code that libraries load as they run: trimmed, and on request compressed."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from prodwheels.binary import BUNDLE_MAGIC, COMPRESSED_BUNDLE_MAGIC, Region, read_bundles
 from prodwheels.binary.layout import ELF_MAGIC
+from prodwheels.environment import usable_cores
 from prodwheels.errors import InputError, ProdwheelsError
 from prodwheels.sdk.bundles import compress_code_object
 from prodwheels.sdk.contents import Contents, DataFile
@@ -53,7 +53,7 @@ def stage_kernel_files(contents: Contents, selection: Selection, site: Path) -> 
 
     if selection.targets or selection.compress:
         files = (data for data in contents.data if data.path.endswith((".hsaco", ".co", ".hipfb")))
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        with ThreadPoolExecutor(usable_cores()) as pool:
             list(pool.map(stage, files))
 
 

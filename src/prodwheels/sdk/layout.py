@@ -37,7 +37,6 @@ class Wheel:
     summary: str
     members: dict[str, Path | str | bytes | Script] = field(default_factory=dict)
     sources: list[Path] = field(default_factory=list)  # In the prefix, for their licences.
-    binaries: list[Binary] = field(default_factory=list)
     requires: list[str] = field(default_factory=list)  # Names: all are pinned to one version.
     extras: dict[str, list[str]] = field(default_factory=dict)
     scripts: dict[str, str] = field(default_factory=dict)
@@ -59,7 +58,6 @@ def lay_out(
         wheel, member = parts[binary.package], site_path(binary.package, binary.path)
         wheel.members[member] = site / member
         wheel.sources.append(binary.source)
-        wheel.binaries.append(binary)
     for path, library in aliases(contents).items():
         member = site_path(library.package, path)
         parts[library.package].members[member] = site / member

@@ -1,6 +1,5 @@
 """Each binary as it will ship: trimmed, with relative search paths, and shown to load."""
 
-import os
 import posixpath
 import shutil
 import sys
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from prodwheels import patchelf, process
 from prodwheels.binary import read_elf
+from prodwheels.environment import usable_cores
 from prodwheels.errors import ProdwheelsError
 from prodwheels.sdk.contents import PACKAGES, Contents
 from prodwheels.sdk.forwarder import forwarding_library
@@ -53,7 +53,7 @@ def stage_binaries(
         if trimmed:
             _verify_trim(binary, staged, selection)
 
-    with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MOST_THREADS)) as pool:
+    with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS)) as pool:
         list(pool.map(stage, sorted(contents.binaries, key=lambda b: -b.source.stat().st_size)))
     for path, library in aliases(contents).items():
         alias = site / site_path(library.package, path)
@@ -119,7 +119,7 @@ def load_warnings(contents: Contents, prefix: Prefix, site: Path) -> Iterator[st
 
     libraries = [binary for binary in contents.binaries if binary.is_library]
     staged = [site / site_path(library.package, library.path) for library in libraries]
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    with ThreadPoolExecutor(usable_cores()) as pool:
         failures = list(pool.map(lambda path: failure(path, {}), staged))
     folders = {*prefix.library_folders, *(library.source.parent for library in libraries)}
     original_env = {"LD_LIBRARY_PATH": ":".join(sorted(map(str, folders)))}
