@@ -1,6 +1,5 @@
 """Loading recipes as people write them."""
 
-
 import pytest
 
 from prodwheels.errors import InputError
@@ -44,6 +43,19 @@ def test_a_recipe_reads_the_same_however_it_was_saved(tmp_path, encoding, newlin
     saved = folder_with(tmp_path / "saved", text.replace("\n", newline).encode(encoding))
     assert load_recipe("Demo", [saved]) == clean
     assert clean.backends == ("rocm",)
+
+
+@pytest.mark.parametrize("glob", ["gfx94X", "9.0", "Hopper", "gfx942:xnack-"])
+def test_a_glob_that_can_match_no_target_is_refused(tmp_path, glob):
+    folder = folder_with(tmp_path, f'{HEAD}[[build]]\nwhen.targets = "{glob}"')
+    with pytest.raises(InputError, match=r"recipe.toml:4: .* matches no target"):
+        load_recipe("demo", [folder])
+
+
+def test_a_waiver_keeps_the_letter_case_of_its_file(tmp_path):
+    narrowed = 'targets = "gfx942"\nwaive = "partial-target:libMIOpen.so*"\nreason'
+    folder = folder_with(tmp_path, HEAD + FEATURE.replace("reason", narrowed))
+    assert step_of([folder], "gfx942,gfx90a").waive == ("partial-target:libMIOpen.so*",)
 
 
 def test_every_mistake_is_reported_at_once_with_its_line(tmp_path):

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from prodwheels.recipe.base import Table
 from prodwheels.targets import Backend, Sm, Target
+from prodwheels.targets.catalogue import KNOWN_GFX, KNOWN_SM
 
 Profile = Literal["release", "quick"]
 
@@ -22,8 +23,20 @@ def _specifier(text: str) -> str:
     return text
 
 
+def _target_glob(glob: str) -> str:
+    """One that can match nothing would quietly turn a rule or a feature off."""
+    sm = (f"sm_{number}{suffix}" for number in KNOWN_SM for suffix in ("", "a", "f"))
+    if not any(fnmatchcase(name, glob) for name in (*KNOWN_GFX, *sm, "cpu")):
+        raise ValueError(f"'{glob}' matches no target. Write globs as gfx942, gfx110? or sm_9*")
+    return glob
+
+
+def as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
 def _lower_case_list(value: object) -> object:
-    items = [value] if isinstance(value, str) else value
+    items = as_list(value)
     if not isinstance(items, list):
         return items
     return [item.lower() if isinstance(item, str) else item for item in items]
@@ -31,6 +44,7 @@ def _lower_case_list(value: object) -> object:
 
 _Item = TypeVar("_Item")
 Specifier = Annotated[str, AfterValidator(_specifier)]
+TargetGlob = Annotated[str, AfterValidator(_target_glob)]
 Names = Annotated[tuple[_Item, ...], BeforeValidator(_lower_case_list)]
 
 
@@ -69,7 +83,9 @@ class Condition(Table):
         default="",
         description="The ROCm or CUDA version is in this range. Unknown counts as newest.",
     )
-    targets: Names[str] = Field(default=(), description="Some target matches one of these globs.")
+    targets: Names[TargetGlob] = Field(
+        default=(), description="Some target matches one of these globs."
+    )
     profile: Names[Profile] = Field(default=(), description="The build has one of these profiles.")
     recipe: Names[str] = Field(
         default=(), description="One of these recipes is part of the same build."

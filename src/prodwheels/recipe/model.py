@@ -4,10 +4,10 @@ import re
 from typing import Annotated, Literal
 
 from packaging.requirements import InvalidRequirement, Requirement
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from prodwheels.recipe.base import Table
-from prodwheels.recipe.condition import Condition, Names, Specifier
+from prodwheels.recipe.condition import Condition, Names, Specifier, TargetGlob, as_list
 from prodwheels.recipe.evidence import Evidence
 from prodwheels.recipe.template import Template
 from prodwheels.targets import BACKENDS, Backend
@@ -88,7 +88,7 @@ class Probe(Table):
     file: Template = Field(description="The source file to compile.")
     flags: tuple[Template, ...] = Field(default=(), description="Flags for `hipcc` or `nvcc`.")
     per_target: bool = Field(default=True, description="False for host code: it is compiled once.")
-    also_targets: Names[str] = Field(
+    also_targets: Names[TargetGlob] = Field(
         default=(),
         description="Globs for targets that cannot use the feature, yet are compiled with it.",
     )
@@ -99,7 +99,7 @@ class Support(Table):
 
     when: Condition = Field(default=Condition(), description="The entry applies if this holds.")
     reason: str = Field(description="Why things are as this entry says; `plan` shows it.")
-    targets: Names[str] = Field(
+    targets: Names[TargetGlob] = Field(
         default=("*",), description="Globs for the targets that can have it."
     )
     always: bool = Field(
@@ -117,7 +117,7 @@ class Support(Table):
         default=False,
         description="Upstream misses `gfx942:xnack-`: build the plain processor instead.",
     )
-    waive: Names[str] = Field(
+    waive: Annotated[tuple[str, ...], BeforeValidator(as_list)] = Field(
         default=(),
         description="`CODE:GLOB` errors of `check` to expect if only some targets get it.",
     )
