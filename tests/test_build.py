@@ -35,6 +35,13 @@ def test_a_changed_input_rebuilds_only_what_depends_on_it(sample):
     assert files == set(CMAKE_PROJECT)
 
 
+def test_a_wheel_that_is_repaired_again_to_the_same_bytes_is_not_new(sample):
+    (wheel,) = sample.step.glob("repaired/*.whl")
+    before = wheel.stat().st_mtime_ns
+    assert "repair sample ..." in sample.build("--allow-external", "libunused.so.1").stderr
+    assert wheel.stat().st_mtime_ns == before
+
+
 def test_a_compile_error_is_shown_and_delivers_nothing(sample):
     before = {path: path.read_bytes() for path in sample.out.iterdir()}
     write(sample.project, {"first.c": "int first(void) { return not_declared; }"})

@@ -101,6 +101,8 @@ def test_a_missing_pin_is_an_error_where_one_is_needed(remote):
     check_out_torch(remote, ref="nightly")
     with pytest.raises(InputError, match="has no pin for it"):
         command("checkout", "torchvision", "--require-related-commit")
+    named = ("--gitrepo-origin", remote / "other", "--repo-hashtag", "nightly")
+    command("checkout", "torchvision", "--require-related-commit", *named)
 
 
 def test_a_checkout_moves_to_another_commit_but_never_loses_work(remote, tmp_path):
@@ -250,6 +252,9 @@ def test_a_lock_repeats_a_plan_from_nothing(remote, tmp_path, monkeypatch):
     assert (again.checkout.path / "third_party/lib/lib.c").read_text() == "new\n// hip"
 
     command("checkout", "--lock", "torch.lock")
+    assert git(tmp_path / "pytorch", "rev-parse", "HEAD") == first.checkout.commit
+    mirror = ("--gitrepo-origin", (remote / "torch").as_uri())
+    command("checkout", "--lock", "torch.lock", *mirror)
     assert git(tmp_path / "pytorch", "rev-parse", "HEAD") == first.checkout.commit
 
 

@@ -5,9 +5,11 @@ import sys
 
 import pytest
 
+from prodwheels.cli.install_rocm import install_rocm
+from prodwheels.cli.output import Output
 from prodwheels.errors import InputError
 from support.native import make_wheel
-from support.planning import isolate, plan_of_command, torch_files, write_files
+from support.planning import isolate, parse, plan_of_command, toolchain, torch_files, write_files
 from support.tools import fresh_venv, prodwheels
 
 ALL = ["triton", "torch", "torchaudio", "torchvision", "apex"]
@@ -156,6 +158,34 @@ def test_install_rocm_installs_the_sdk_whose_targets_are_then_the_default(tmp_pa
     assert plan_of_command("plan", "--python", python).to_json()["variants"][0]["targets"] == [
         "gfx942"
     ]
+
+
+def test_a_resumed_build_does_not_reinstall_the_sdk(tmp_path, monkeypatch):
+    isolate(monkeypatch, tmp_path)
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    python = fresh_venv(tmp_path / "venv")
+    for family in ("one", "other"):
+        files = {"rocm_sdk/__main__.py": f"print('{family}')"}
+        make_wheel(tmp_path / family, "rocm", files, version="7.9.0", tag="py3-none-any")
+
+    def installed_from(folder):
+        args = parse(*BUILD, "--python", python, "--find-links", folder, "--pip-cache-dir", "pip")
+        said = install_rocm(args, Output(json=False), afresh=False)
+        (file,) = tmp_path.glob("venv/lib/*/site-packages/rocm_sdk/__main__.py")
+        return said, file.stat().st_mtime_ns
+
+    assert installed_from("one") == installed_from("one")
+    assert installed_from("other")[0] == "other"
+
+
+def test_the_sdk_just_installed_comes_before_rocm_path(root, monkeypatch):
+    monkeypatch.setenv("ROCM_PATH", "/opt/rocm")
+    monkeypatch.setattr(
+        "prodwheels.toolchain.find_rocm",
+        lambda prefix, python, env: toolchain("rocm", "7.0", env.get("ROCM_PATH", "/wheels")),
+    )
+    assert steps(*BUILD)["torch"].env["ROCM_SOURCE_DIR"] == "/opt/rocm"
+    assert steps(*BUILD, "--install-rocm")["torch"].env["ROCM_SOURCE_DIR"] == "/wheels"
 
 
 def test_install_rocm_refuses_a_bad_version_before_it_installs():

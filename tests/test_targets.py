@@ -2,6 +2,7 @@ import pytest
 
 from prodwheels.errors import InputError
 from prodwheels.targets import Gfx, Sm, by_backend, parse_targets
+from support.planning import isolate, plan_of_command
 
 
 def names(text):
@@ -61,6 +62,17 @@ def test_a_mistake_is_explained(text, said):
     with pytest.raises(InputError) as raised:
         parse_targets(text)
     assert said in f"{raised.value.message} {raised.value.hint}"
+
+
+def test_a_file_may_have_comments_and_its_mistakes_have_a_line(tmp_path, monkeypatch):
+    isolate(monkeypatch, tmp_path)
+    (tmp_path / "fleet").write_text("# Our fleet\r\ngfx942  # not gfx950\r\n\r\ngfx90a\r\n")
+    plan = plan_of_command("plan", "--targets", "@fleet")
+    assert plan.request.targets == (Gfx("gfx942"), Gfx("gfx90a"))
+    for text, said in [("gfx942\n\ngfx924", "fleet:3: unknown target"), ("# gfx942", "no target")]:
+        (tmp_path / "fleet").write_text(text)
+        with pytest.raises(InputError, match=said):
+            plan_of_command("plan", "--targets", "@fleet")
 
 
 def test_a_mixed_list_splits_by_vendor():

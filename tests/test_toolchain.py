@@ -7,7 +7,14 @@ import pytest
 
 from prodwheels.errors import InputError
 from prodwheels.targets import Gfx, Sm
-from prodwheels.toolchain import find_cuda, find_rocm, nvidia_requirements, try_compile
+from prodwheels.toolchain import (
+    find_cuda,
+    find_rocm,
+    listed_targets,
+    nvidia_requirements,
+    try_compile,
+)
+from support.planning import toolchain, write_files
 from support.toolchains import cuda_toolchain, rocm_toolchain
 from support.tools import fresh_venv, run
 
@@ -32,6 +39,22 @@ def amd_layout(tmp_path):
     (prefix / ".info").mkdir()
     (prefix / ".info/version").write_text("7.1.0-42\n")
     return prefix
+
+
+def test_a_prefix_of_links_has_the_same_paths_before_they_are_made(tmp_path):
+    write_files(tmp_path, {"wheel/stubs/libcuda.so": ""})
+    links = {"lib64": Path("lib"), "lib/stubs": tmp_path / "wheel/stubs"}
+    view = replace(toolchain("cuda", "13.0", tmp_path / "view"), links=links)
+    paths = ("lib", "lib64/stubs/libcuda.so", "lib64/stubs/other.so", "include")
+    assert [view.has(path) for path in paths] == [True, True, False, False]
+    view.make_links()
+    assert [(view.prefix / path).exists() for path in paths] == [True, True, False, False]
+
+
+def test_only_targets_that_can_be_asked_for_are_offered():
+    bitcode = tuple(Path(f"oclc_isa_version_{number}.bc") for number in ("1030", "600", "90a"))
+    rocm = replace(toolchain("rocm", "6.4"), code_generators=bitcode)
+    assert listed_targets(rocm, BARE) == ["gfx90a", "gfx1030"]
 
 
 def test_hipcc_is_asked_about_each_target():

@@ -1,6 +1,7 @@
 """prodwheels build"""
 
 import argparse
+import os
 import shlex
 from contextlib import closing
 from pathlib import Path
@@ -9,7 +10,8 @@ from typing import TYPE_CHECKING
 from prodwheels.cli.install_rocm import add_install_arguments, install_rocm
 from prodwheels.cli.output import Output
 from prodwheels.cli.progress import Progress, duration
-from prodwheels.cli.request import add_request_arguments, make_request
+from prodwheels.cli.request import add_request_arguments, make_request, words_in
+from prodwheels.errors import InputError
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -73,10 +75,15 @@ def run(args: argparse.Namespace, output: Output) -> int:
     from prodwheels.plan.lock import make_lock, with_installed_requires, write_lock
 
     if args.install_rocm:
-        install_rocm(args, output)
+        install_rocm(args, output, afresh=args.clean)
     plan = make_plan(make_request(args, need_toolchains=True))
     for warning in plan.warnings:
         output.warning(warning)
+    _make_writable(args.output_dir, "--output-dir")
+    if args.write_lock:
+        if args.write_lock.is_dir():
+            raise InputError(f"{args.write_lock} is a folder", "Give --write-lock a file's name.")
+        _make_writable(args.write_lock.parent, "--write-lock")
     # Made first, so that a source that cannot be locked is refused before the build.
     lock = make_lock(plan.request, args.recipe_dir) if args.write_lock else None
     pip_flags = {
@@ -89,8 +96,8 @@ def run(args: argparse.Namespace, output: Output) -> int:
         providers=tuple(p.resolve() for p in find_wheels(args.providers)) if args.providers else (),
         pip_arguments=tuple(f"{flag}={value}" for flag, value in pip_flags.items() if value),
         sdk_devel=args.sdk_devel,
-        allow_external=tuple(args.allow_external),
-        waive=tuple(args.waive),
+        allow_external=tuple(words_in(*args.allow_external)),
+        waive=tuple(words_in(*args.waive)),
         clean=args.clean,
         preflight_only=args.preflight_only,
     )
@@ -100,6 +107,13 @@ def run(args: argparse.Namespace, output: Output) -> int:
         write_lock(args.write_lock, with_installed_requires(lock, plan))
     output.result(result.to_json(), lambda console: _render(result, args.output_dir, console))
     return 0
+
+
+def _make_writable(folder: Path, flag: str) -> None:
+    """It is first written to when the build ends."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise InputError(f"cannot write to {folder}", f"Give {flag} a path that you may write to.")
 
 
 def _render(result: "BuildResult", output_dir: Path, console: "Console") -> None:

@@ -3,12 +3,11 @@
 import argparse
 import json
 import os
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from prodwheels.cli.output import Output
-from prodwheels.cli.request import per_recipe
+from prodwheels.cli.request import per_recipe, words_in
 from prodwheels.cli.therock import PROJECTS, default_root, positive
 from prodwheels.errors import InputError, ProdwheelsError, suggest
 
@@ -151,7 +150,7 @@ def _wanted(
     from prodwheels.recipe import load_recipe
 
     by_folder = {recipe.folder: name for name, recipe in known.items()}
-    words = [*args.recipes, *re.findall(r"[^\s,;]+", args.projects)]
+    words = [*args.recipes, *words_in(args.projects)]
     names = [by_folder.get(word.lower(), word) for word in words or listed or ["pytorch"]]
     recipes = {(recipe := load_recipe(name, args.recipe_dir)).name: recipe for name in names}
     for name in recipes:
@@ -197,7 +196,7 @@ def _pin(
             f"the recipe '{recipe.name}' names no repository",
             f"Give --gitrepo-origin {recipe.name}=URL.",
         )
-    if not commit or (required and not pinned_by):
+    if not commit or (required and not (pinned_by or ref)):
         leader = pinning_recipe(recipe)
         where = f": {folders[leader]} has no pin for it" if leader in folders else ""
         first = f"Check out {leader} first, or give" if leader else "Give"
@@ -207,12 +206,17 @@ def _pin(
         )
     try:
         # git runs inside the checkout, where a relative path would mean something else.
-        return Pin(repo=os.path.abspath(repo) if os.path.exists(repo) else repo, commit=commit)
+        pin = Pin(repo=os.path.abspath(repo) if os.path.exists(repo) else repo, commit=commit)
     except ValueError:
         raise InputError(
             f"the repository or the ref of {recipe.name} is blank, or starts with '-'",
             "Check --gitrepo-origin and --repo-hashtag.",
         ) from None
+    if not listed:
+        return pin
+    # From a mirror, or at another commit, a lock's patches still belong to the source.
+    changed = {"repo": pin.repo, "commit": pin.commit, "branch": "" if ref else listed.branch}
+    return listed.model_copy(update=changed)
 
 
 def _render(sources: dict[str, dict[str, Any]], console: "Console") -> None:

@@ -1,13 +1,17 @@
 """prodwheels install-rocm"""
 
 import argparse
-import re
 import sys
 from pathlib import Path
 
 from prodwheels.cli.output import Output
-from prodwheels.cli.request import find_python, work_dir_of
+from prodwheels.cli.request import find_python, words_in, work_dir_of
 from prodwheels.errors import InputError
+
+_INSTALLED_AT = (
+    "import importlib.util as u, os; "
+    "print(os.stat(u.find_spec('rocm_sdk.__main__').origin).st_mtime_ns)"
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,38 +36,52 @@ def add_install_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, output: Output) -> int:
-    version = install_rocm(args, output)
+    version = install_rocm(args, output, afresh=True)
     output.result({"version": version}, lambda console: console.print(f"ROCm SDK {version}"))
     return 0
 
 
-def install_rocm(args: argparse.Namespace, output: Output) -> str:
-    """Install the SDK's wheels for `--python`, and return their version."""
+def install_rocm(args: argparse.Namespace, output: Output, afresh: bool) -> str:
+    """Install the SDK's wheels for `--python`, and return their version.
+
+    Unless `afresh`, an SDK that the same request installed is only upgraded: reinstalled, it
+    would count as another compiler, and a resumed build would start again.
+    """
     from prodwheels import process
     from prodwheels.environment import isolated_environment
     from prodwheels.environment.venv import pip_command
+    from prodwheels.pipeline.stamps import Stamps, digest
 
     requirement, python = _requirement(args), find_python(args.python)
     env, pip = isolated_environment(), pip_command(python)
     cache = [f"--cache-dir={args.pip_cache_dir}"] if args.pip_cache_dir else []
     places = {"--index-url": args.index_url, "--find-links": args.find_links}
     flags = [f"{flag}={value}" for flag, value in places.items() if value]
+    stamps, stage = Stamps(work_dir_of(args)), f"install-rocm {python}"
+
+    def state() -> str:
+        installed_at = process.run([python, "-I", "-c", _INSTALLED_AT], env=env, check=False).stdout
+        return digest(requirement, flags, args.pre, env.get("ROCM_SDK_TARGET_FAMILY"), installed_at)
+
+    how = "--force-reinstall" if afresh or not stamps.is_current(stage, state()) else "--upgrade"
+    stamps.forget(stage)
     # `rocm` is an sdist, and a cached wheel of it holds the GPU that was chosen last time.
     process.run([*pip, "cache", "remove", "rocm", *cache], env=env, check=False)
     process.run_logged(
-        [*pip, "install", "--force-reinstall", *["--pre"] * args.pre, *flags, *cache, requirement],
+        [*pip, "install", how, *["--pre"] * args.pre, *flags, *cache, requirement],
         env=env,
         log=work_dir_of(args) / "install-rocm.log",
         what=f"installing {requirement}",
         on_line=lambda line: output.status(line.rstrip()),
     )
+    stamps.record(stage, state())
     return process.run([python, "-I", "-m", "rocm_sdk", "version"], env=env).stdout.strip()
 
 
 def _requirement(args: argparse.Namespace) -> str:
     from packaging.requirements import InvalidRequirement, Requirement
 
-    extras = dict.fromkeys(["libraries", "devel", *re.findall(r"[^\s,;]+", args.rocm_extras)])
+    extras = dict.fromkeys(["libraries", "devel", *words_in(args.rocm_extras)])
     version = args.rocm_sdk_version.strip()
     text = f"rocm[{','.join(extras)}]{'==' * version[:1].isdigit()}{version}"
     try:

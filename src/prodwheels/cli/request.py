@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -111,9 +112,13 @@ def _request(args: argparse.Namespace, need_toolchains: bool) -> "Request":
         build_number=args.pytorch_build_number,
         commit_in_version=therock.commit_in_version(args),
         cache=_cache(args),
-        prefix_paths={b: _asked_paths(recipes, found.prefix) for b, found in toolchains.items()},
+        prefix_paths={b: _asked_paths(recipes, found) for b, found in toolchains.items()},
         warnings=warnings,
     )
+
+
+def words_in(*lists: str) -> list[str]:
+    return re.findall(r"[^\s,;]+", " ".join(lists))
 
 
 def find_python(name: str) -> Path:
@@ -142,9 +147,9 @@ def _recipes(args: argparse.Namespace) -> "tuple[dict[str, Recipe], dict[str, Pa
     return recipes, sources
 
 
-def _asked_paths(recipes: "dict[str, Recipe]", prefix: Path) -> frozenset[str]:
+def _asked_paths(recipes: "dict[str, Recipe]", toolchain: "Toolchain") -> frozenset[str]:
     asked = {when.prefix_has for recipe in recipes.values() for when in recipe.conditions()}
-    return frozenset(path for path in asked if path and (prefix / path).exists())
+    return frozenset(path for path in asked if path and toolchain.has(path))
 
 
 def _inherited_jobs() -> int | None:
@@ -156,16 +161,32 @@ def _targets(
     args: argparse.Namespace, python: Path
 ) -> "tuple[tuple[Target, ...], tuple[str, ...]]":
     """The targets, and a warning if they were not asked for on the command line."""
-    from prodwheels.files import read_text
     from prodwheels.targets import parse_targets
 
     if given := [*(args.targets or ()), *filter(None, [args.pytorch_rocm_arch])]:
-        texts = (read_text(Path(text[1:])) if text[:1] == "@" else text for text in given)
-        return parse_targets(texts), ()
+        return parse_targets(_listed_in(t[1:]) if t[:1] == "@" else t for t in given), ()
     implied, origin = therock.implied_targets(python)
     if not implied:
         raise InputError("no targets were given", "Add --targets, as in --targets gfx942,sm_90.")
     return parse_targets(implied), (f"no --targets: using {implied}, from {origin}",)
+
+
+def _listed_in(name: str) -> str:
+    """The targets in a file, where # starts a comment."""
+    from prodwheels.files import read_text
+    from prodwheels.targets.parse import parse_targets, split_words
+
+    path, words = Path(name).expanduser(), []
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        for word in split_words(line.partition("#")[0]):
+            try:
+                parse_targets(word)
+            except InputError as error:
+                raise InputError(f"{path}:{number}: {error.message}", error.hint) from None
+            words.append(word)
+    if not words:
+        raise InputError(f"{path} names no target", "List some, as in gfx942 or sm_90.")
+    return " ".join(words)
 
 
 def _features(given: list[str]) -> "dict[str, Choice]":
@@ -228,11 +249,15 @@ def _toolchains(
     from prodwheels.toolchain import find_cuda, find_rocm
 
     env, backends = isolated_environment(), {target.backend for target in targets}
+    rocm_env = dict(env)
+    if getattr(args, "install_rocm", False):
+        # ROCm's container images set these, and would hide the SDK that was just installed.
+        rocm_env = {name: env[name] for name in env.keys() - {"ROCM_PATH", "ROCM_HOME"}}
     found: dict[Backend, Toolchain] = {}
     for backend, prefix in (("rocm", args.rocm_prefix), ("cuda", args.cuda_prefix)):
         try:
             if backend == "rocm" and backend in backends:
-                found["rocm"] = find_rocm(prefix, python, env)
+                found["rocm"] = find_rocm(prefix, python, rocm_env)
             if backend == "cuda" and backend in backends:
                 found["cuda"] = find_cuda(prefix, python, env, work_dir)
         except ProdwheelsError:

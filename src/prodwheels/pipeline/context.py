@@ -1,5 +1,6 @@
 """What every stage of a build is given."""
 
+import os
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from prodwheels.environment import isolated_environment
+from prodwheels.files import sha256_file
 from prodwheels.pipeline.stamps import Stamps, digest, identities
 from prodwheels.plan import Request, Step, Variant
 
@@ -49,7 +50,7 @@ class Context:
     times: list[StageTime] = field(default_factory=list)
 
     def env(self, step: Step) -> dict[str, str]:
-        return {**isolated_environment(), **step.env, **step.runner_env}
+        return {**self.request.user_env, **step.env, **step.runner_env}
 
     def toolchain_digest(self) -> str:
         toolchain = self.variant.toolchain
@@ -89,3 +90,13 @@ def emptied(folder: Path) -> Path:
         shutil.rmtree(folder)
     folder.mkdir(parents=True)
     return folder
+
+
+@contextmanager
+def remade(folder: Path) -> Iterator[Path]:
+    """An emptied folder. A wheel that comes out the same keeps its time, so nothing is redone."""
+    before = {wheel: (sha256_file(wheel), wheel.stat()) for wheel in folder.glob("*.whl")}
+    yield emptied(folder)
+    for wheel, (content, status) in before.items():
+        if wheel.is_file() and sha256_file(wheel) == content:
+            os.utime(wheel, ns=(status.st_atime_ns, status.st_mtime_ns))

@@ -5,12 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
+from prodwheels.check import CODES
 from prodwheels.environment import free_disk_gib
-from prodwheels.errors import ProdwheelsError
-from prodwheels.pipeline.context import Context
+from prodwheels.errors import InputError, ProdwheelsError, suggest
+from prodwheels.pipeline.context import BuildOptions, Context
 from prodwheels.pipeline.proof import findings_of
 from prodwheels.pipeline.stamps import Stamps, contents, digest
-from prodwheels.plan import Step
+from prodwheels.plan import Plan, Step
 from prodwheels.recipe import Probe
 from prodwheels.targets import Target
 from prodwheels.toolchain import Toolchain, listed_targets, try_compile
@@ -26,6 +29,14 @@ def refuse(problems: list[Problem]) -> None:
     if problems:
         listing = "\n\n".join(f"* {p.message}\n  Fix: {p.fix}" for p in dict.fromkeys(problems))
         raise ProdwheelsError(f"nothing was compiled, because:\n\n{listing}")
+
+
+def refuse_unknown_waivers(plan: Plan, options: BuildOptions) -> None:
+    of_recipes = [(f"the {step.recipe.name} recipe", step.waive) for step in plan.steps]
+    for origin, waivers in [("--waive", options.waive), *of_recipes]:
+        for code in (waiver.partition(":")[0] for waiver in waivers):
+            if code not in CODES:
+                raise InputError(f"{origin}: unknown finding code '{code}'", suggest(code, CODES))
 
 
 def check_targets(context: Context) -> list[Problem]:
@@ -58,11 +69,11 @@ def check_targets(context: Context) -> list[Problem]:
     ]
 
 
-def check_machine(context: Context) -> list[Problem]:
-    steps = context.variant.steps
+def check_machine(plan: Plan) -> list[Problem]:
+    request, steps = plan.request, plan.steps
     # A step that has begun to compile already holds an unknown part of its share.
     needed = sum(s.recipe.disk for s in steps if not Stamps(s.folder.root).has("compilers"))
-    free, memory = free_disk_gib(context.variant.folder), context.request.memory_gib
+    free, memory = free_disk_gib(request.work_dir), request.memory_gib
     problems = [
         Problem(
             f"one {step.recipe.name} compile may take {step.recipe.memory_per_job:g} GiB of "
@@ -70,13 +81,11 @@ def check_machine(context: Context) -> list[Problem]:
             "Free some memory, or give --jobs 1 to try all the same.",
         )
         for step in steps
-        if step.recipe.memory_per_job > memory and not context.request.jobs
+        if step.recipe.memory_per_job > memory and not request.jobs
     ]
     if needed > free:
         message = f"the build takes about {needed:g} GiB of disk, and {free:.1f} GiB are free"
-        problems.append(
-            Problem(message, f"Free space in {context.request.work_dir}, or give --work-dir.")
-        )
+        problems.append(Problem(message, f"Free space in {request.work_dir}, or give --work-dir."))
     return problems
 
 
@@ -100,7 +109,7 @@ def check_dependencies(step: Step, available: Collection[str]) -> list[Problem]:
             f"Build {name} too, or give its wheel and that wheel's providers with --with.",
         )
         for name in step.recipe.depends
-        if name not in available
+        if canonicalize_name(name) not in available
     ]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from prodwheels import process
 from prodwheels.binary import read_elf
 from prodwheels.environment import isolated_environment
-from prodwheels.pipeline.context import Context, emptied
+from prodwheels.pipeline.context import Context, emptied, remade
 from prodwheels.pipeline.stamps import digest, tool_digest
 from prodwheels.sdk import build_sdk, prefix_fingerprint
 from prodwheels.toolchain import Toolchain, nvidia_requirements
@@ -23,15 +23,16 @@ def rocm_wheels(context: Context, toolchain: Toolchain) -> list[Path]:
     inputs = digest(tool_digest(), fingerprint, toolchain.version, variant.targets, roots, devel)
 
     def work() -> Iterable[Path]:
-        return build_sdk(
-            toolchain.prefix,
-            toolchain.version,
-            emptied(variant.folder / "_sdk"),
-            targets=variant.targets,
-            devel=devel,
-            roots=roots,
-            status=context.reporter.noted,
-        ).wheels
+        with remade(variant.folder / "_sdk") as folder:
+            return build_sdk(
+                toolchain.prefix,
+                toolchain.version,
+                folder,
+                targets=variant.targets,
+                devel=devel,
+                roots=roots,
+                status=context.reporter.noted,
+            ).wheels
 
     return list(context.stage(variant.folder, "sdk", "SDK wheels", inputs, work))
 

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from prodwheels.files import atomic_write
 from prodwheels.pipeline.context import BuildOptions, Context, Reporter, StageTime
-from prodwheels.pipeline.preflight import refuse
+from prodwheels.pipeline.preflight import check_machine, refuse, refuse_unknown_waivers
 from prodwheels.pipeline.proof import Finding
 from prodwheels.pipeline.variant import VariantBuild
 from prodwheels.plan import Plan
@@ -36,16 +36,19 @@ class BuildResult:
 
 
 def run_plan(plan: Plan, options: BuildOptions, reporter: Reporter) -> BuildResult:
+    refuse_unknown_waivers(plan, options)
     times: list[StageTime] = []
     builds = [
         VariantBuild(Context(plan.request, variant, options, reporter, times))
         for variant in plan.variants
     ]
-    options.output_dir.mkdir(parents=True, exist_ok=True)
     with ExitStack() as locks:
         for folder in sorted(variant.folder for variant in plan.variants):
             locks.enter_context(_exclusive(folder, reporter))
-        _preflight(builds)
+        if options.clean:
+            for build in builds:
+                build.clean()
+        _preflight(plan, builds)
         wheels: list[Path] = []
         if not options.preflight_only:
             for build in builds:
@@ -60,8 +63,8 @@ def run_plan(plan: Plan, options: BuildOptions, reporter: Reporter) -> BuildResu
     )
 
 
-def _preflight(builds: list[VariantBuild]) -> None:
-    problems = []
+def _preflight(plan: Plan, builds: list[VariantBuild]) -> None:
+    problems = check_machine(plan)
     for build in builds:
         of_toolchain = build.check_toolchain()
         # With a broken toolchain, every probe would only repeat its error.

@@ -62,6 +62,10 @@ class Stamps:
         if self._stages.pop(stage, None):
             self._save()
 
+    def forget_all(self) -> None:
+        self._stages = {}
+        self._path.unlink(missing_ok=True)
+
     def record(
         self, stage: str, inputs: str, outputs: Iterable[Path] = (), result: object = None
     ) -> None:

@@ -12,22 +12,17 @@ from packaging.version import Version
 from prodwheels.pipeline import preflight
 from prodwheels.pipeline.compile import compile_wheel
 from prodwheels.pipeline.compiler_cache import counting_hits, set_up_cache
-from prodwheels.pipeline.context import Context, emptied
+from prodwheels.pipeline.context import Context, remade
+from prodwheels.pipeline.given import distribution, given_wheels, runtime_of
 from prodwheels.pipeline.proof import Finding, check_set, verify_features
 from prodwheels.pipeline.providers import nvidia_wheels, rocm_wheels
-from prodwheels.pipeline.stamps import digest, identities, tool_digest
+from prodwheels.pipeline.stamps import Stamps, digest, identities, tool_digest
 from prodwheels.pipeline.workspace import copy_source, make_venv
 from prodwheels.plan import Step
 from prodwheels.repair import RepairOptions, repair_wheel
 from prodwheels.scan import scan_wheel
 
 _CUDA_RUNTIME = "libcudart.so*"
-_VENDOR_PREFIXES = {"rocm": "rocm", "cuda": "nvidia-"}
-_LOCAL_LABELS = {"rocm": ("rocm", "devrocm"), "cuda": ("cu",), "cpu": ("cpu",)}
-
-
-def distribution(wheel: Path) -> str:
-    return parse_wheel_filename(wheel.name)[0]
 
 
 @dataclass
@@ -40,23 +35,32 @@ class VariantBuild:
     # A recipe's name need not be its distribution's.
     _by_recipe: dict[str, Path] = field(default_factory=dict)
     _workspaces: dict[str, tuple[str, str]] = field(default_factory=dict)
+    _has_given_runtime: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        variant = self.context.variant
+        given = given_wheels(self.context.options.providers, variant)
+        self._has_given_runtime = variant.backend in map(runtime_of, given)
+        self._add(given)
+
+    def clean(self) -> None:
+        variant = self.context.variant
+        Stamps(variant.folder).forget_all()
+        for step in variant.steps:
+            Stamps(step.folder.root).forget_all()  # First, since removing a tree takes a while.
+            shutil.rmtree(step.folder.root, ignore_errors=True)
 
     def check_toolchain(self) -> list[preflight.Problem]:
-        context, toolchain = self.context, self.context.variant.toolchain
-        if context.options.clean:
-            for step in context.variant.steps:
-                shutil.rmtree(step.folder.root, ignore_errors=True)
-        context.variant.folder.mkdir(parents=True, exist_ok=True)
-        if toolchain:
+        if toolchain := self.context.variant.toolchain:
             toolchain.make_links()
-        self._add(self._given_wheels())
-        return preflight.check_machine(context) + preflight.check_targets(context)
+        return preflight.check_targets(self.context)
 
     def prepare(self, probe: bool) -> list[preflight.Problem]:
         """Everything short of compiling, and the problems that it shows."""
         problems: list[preflight.Problem] = []
-        available = {*self.wheels, *(step.recipe.name for step in self.context.variant.steps)}
-        for step in self.context.variant.steps:
+        steps = self.context.variant.steps
+        available = {*self.wheels, *(canonicalize_name(step.recipe.name) for step in steps)}
+        for step in steps:
             venv = make_venv(self.context, step)
             source = copy_source(self.context, step)
             self._workspaces[step.recipe.name] = (venv, source)
@@ -69,13 +73,19 @@ class VariantBuild:
     def gather_runtime(self) -> list[preflight.Problem]:
         """Before the long build, so that a broken SDK or an unreachable index shows at once."""
         toolchain = self.context.variant.toolchain
-        if toolchain is None or self._has_given_runtime():
+        if toolchain is None:
             return []
-        if toolchain.backend == "rocm":
+        if toolchain.backend == "cuda":
+            if not self._has_given_runtime:
+                nvidia_wheels(self.context, toolchain, [_CUDA_RUNTIME])
+            return []
+        if not self._has_given_runtime:
             self._add(rocm_wheels(self.context, toolchain))
-            return preflight.check_coverage(self.context, list(self.wheels.values()))
-        nvidia_wheels(self.context, toolchain, [_CUDA_RUNTIME])
-        return []
+        # Another given wheel may need one that is yet to be built.
+        steps = self.context.variant.steps
+        bases = {canonicalize_name(name) for step in steps for name in step.recipe.depends}
+        ready = [wheel for name, wheel in self.wheels.items() if name in bases or runtime_of(wheel)]
+        return preflight.check_coverage(self.context, ready)
 
     def build(self) -> None:
         set_up_cache(self.context)
@@ -90,29 +100,15 @@ class VariantBuild:
             self._add_nvidia_wheels(step, built)
             repaired = self._repair(step, built)
             self._add([repaired])
-            self._by_recipe[step.recipe.name] = repaired
+            self._by_recipe[canonicalize_name(step.recipe.name)] = repaired
         self.findings = check_set(self.context, list(self.wheels.values()))
 
     def _add(self, wheels: Sequence[Path]) -> None:
         self.wheels |= {distribution(wheel): wheel for wheel in wheels}
 
-    def _given_wheels(self) -> list[Path]:
-        """Those of --with that are neither another vendor's nor about to be built again."""
-        variant = self.context.variant
-        rebuilt = {canonicalize_name(step.recipe.name) for step in variant.steps}
-        return [
-            wheel
-            for wheel in self.context.options.providers
-            if _vendor(wheel) in (None, variant.backend) and distribution(wheel) not in rebuilt
-        ]
-
-    def _has_given_runtime(self) -> bool:
-        prefix = _VENDOR_PREFIXES[self.context.variant.backend]
-        return any(distribution(wheel).startswith(prefix) for wheel in self._given_wheels())
-
     def _add_nvidia_wheels(self, step: Step, built: Path) -> None:
         toolchain = self.context.variant.toolchain
-        if toolchain and toolchain.backend == "cuda" and not self._has_given_runtime():
+        if toolchain and toolchain.backend == "cuda" and not self._has_given_runtime:
             binaries = scan_wheel(built, deep=False).binaries
             needed = [name for binary in binaries for name in binary.elf.needed]
             self._add(nvidia_wheels(self.context, toolchain, [*needed, *step.dlopen]))
@@ -121,7 +117,8 @@ class VariantBuild:
         context, toolchain = self.context, self.context.variant.toolchain
         providers = list(self.wheels.values())
         known = self.wheels | self._by_recipe
-        pinned = [known[n] for n in (*step.recipe.depends, *step.recipe.pins) if n in known]
+        names = map(canonicalize_name, (*step.recipe.depends, *step.recipe.pins))
+        pinned = [known[name] for name in names if name in known]
         options = RepairOptions(
             dlopen=step.dlopen,
             global_libraries=step.global_libraries,
@@ -132,22 +129,11 @@ class VariantBuild:
         )
 
         def work() -> list[Path]:
-            folder = emptied(step.folder.root / "repaired")
-            return [repair_wheel(built, providers, folder, options, context.reporter.noted).wheel]
+            with remade(step.folder.root / "repaired") as folder:
+                result = repair_wheel(built, providers, folder, options, context.reporter.noted)
+            return [result.wheel]
 
         inputs = digest(tool_digest(), identities([built, *providers]), options)
         return context.stage(
             step.folder.root, "repair", f"repair {step.recipe.name}", inputs, work
         )[0]
-
-
-def _vendor(wheel: Path) -> str | None:
-    name, version, *_ = parse_wheel_filename(wheel.name)
-    for backend, prefix in _VENDOR_PREFIXES.items():
-        if name.startswith(prefix):
-            return backend
-    for part in (version.local or "").split("."):
-        for backend, labels in _LOCAL_LABELS.items():
-            if part.startswith(labels):
-                return backend
-    return None

@@ -43,6 +43,7 @@ def make_venv(context: Context, step: Step) -> str:
         interpreter = digest(identities([python.resolve()]))
         # Reinstalling numpy's headers or cmake would make ninja compile everything again.
         if not stamps.is_current("interpreter", interpreter):
+            stamps.forget("dependencies")
             venv.create(python)
             stamps.record("interpreter", interpreter, [venv.python])
         install(context, step, requires)
@@ -74,7 +75,10 @@ def copy_source(context: Context, step: Step) -> str:
     listing = list_files(root, ignore + [path for path in ours if root in path.parents])
     for patch in step.patches:
         if not patch.is_file():
-            raise InputError(f"there is no patch {patch}", "Correct `patches` in the recipe.")
+            raise InputError(
+                f"there is no patch {patch}",
+                "Correct `patches` in the recipe: one beside it is {recipe_dir}/NAME.",
+            )
     scripts = [Path(word) for command in step.prepare for word in command[1:] if word[:1] == "/"]
     read = contents(file for file in (*step.patches, *scripts) if file.is_file())
     inputs = digest(root, listing, step.checkout.commit, step.prepare, step.patches, read)

@@ -156,6 +156,10 @@ class Plan:
     variants: tuple[Variant, ...]
     warnings: tuple[str, ...]
 
+    @property
+    def steps(self) -> list[Step]:
+        return [step for variant in self.variants for step in variant.steps]
+
     def to_json(self) -> dict[str, Any]:
         return {
             "profile": self.request.profile,

@@ -30,8 +30,7 @@ _FAMILIES |= {
 
 def parse_targets(text: str | Iterable[str]) -> tuple[Target, ...]:
     """The targets in a list, families expanded, in the order given and without repeats."""
-    joined = text if isinstance(text, str) else " ".join(text)
-    words = [word for word in _SEPARATORS.split(joined) if word]
+    words = split_words(text if isinstance(text, str) else " ".join(text))
     if not words:
         raise InputError("the target list is empty", _EXAMPLE)
     targets = dict.fromkeys(target for word in words for target in _parse_word(word))
@@ -42,6 +41,10 @@ def parse_targets(text: str | Iterable[str]) -> tuple[Target, ...]:
     )
     _refuse_mixed_features(merged)
     return merged
+
+
+def split_words(text: str) -> list[str]:
+    return [word for word in _SEPARATORS.split(text) if word]
 
 
 def by_backend(targets: Iterable[Target]) -> dict[Backend, tuple[Target, ...]]:

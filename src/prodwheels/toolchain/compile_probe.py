@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 from prodwheels import process
 from prodwheels.targets import Sm, Target
+from prodwheels.targets.catalogue import KNOWN_GFX
 from prodwheels.toolchain.model import Toolchain
 
 _TIMEOUT_SECONDS = 600
@@ -46,9 +47,8 @@ def listed_targets(toolchain: Toolchain, env: Mapping[str, str]) -> list[str]:
         listing = process.run([toolchain.compiler, "--list-gpu-code"], env=env, check=False)
         return sorted(listing.stdout.split(), key=lambda name: (len(name), name))
     found = (re.fullmatch(r"oclc_isa_version_(\w+)\.bc", f.name) for f in toolchain.code_generators)
-    return sorted(
-        (f"gfx{match[1]}" for match in found if match), key=lambda name: (len(name), name)
-    )
+    nameable = {f"gfx{match[1]}" for match in found if match} & KNOWN_GFX
+    return sorted(nameable, key=lambda name: (len(name), name))
 
 
 def _target_flags(target: Target) -> list[str]:

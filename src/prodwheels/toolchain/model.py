@@ -25,6 +25,17 @@ class Toolchain:
     # Versions of the vendor's wheels that the SDK came from, by distribution name.
     distributions: Mapping[str, str] = field(default_factory=dict)
 
+    def has(self, path: str) -> bool:
+        """Whether the prefix has this path, or will once its links are made."""
+        wanted = Path(path)
+        for name, target in self.links.items():
+            if Path(name).is_relative_to(wanted):
+                return True
+            if wanted.is_relative_to(name):
+                linked = target / wanted.relative_to(name)
+                return linked.exists() if linked.is_absolute() else self.has(str(linked))
+        return (self.prefix / path).exists()
+
     def make_links(self) -> None:
         for name, target in self.links.items():
             link = self.prefix / name

@@ -1,0 +1,117 @@
+"""What `build` settles before it compiles. Nothing here starts a compiler or pip."""
+
+import sys
+from dataclasses import replace
+from unittest.mock import Mock
+
+import pytest
+
+from prodwheels.cli.output import Output
+from prodwheels.errors import InputError, ProdwheelsError
+from prodwheels.pipeline import BuildOptions, preflight, workspace
+from prodwheels.pipeline.context import Context
+from prodwheels.pipeline.stamps import Stamps
+from prodwheels.pipeline.variant import VariantBuild
+from support.native import make_wheel
+from support.planning import isolate, parse, plan_for, plan_of_command, write_files
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path, monkeypatch):
+    isolate(monkeypatch, tmp_path)
+
+
+def build(*flags):
+    args = parse("build", "--targets", "cpu", "--output-dir", "out", *flags)
+    args.run(args, Output(json=False))
+
+
+def context_of(plan, *providers):
+    options = BuildOptions(plan.request.work_dir / "out", providers)
+    return Context(plan.request, plan.variants[0], options, Mock())
+
+
+def canary(targets="cpu"):
+    return plan_of_command("plan", "--targets", targets)
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        (["--waive", "exec-stack,mising-target:*.so"], "unknown finding code 'mising-target'"),
+        (["--with", "notes.whl"], "not named like a wheel"),
+        (["--with", "cut-1.0-py3-none-any.whl"], "cut-1.0"),
+        (["--with", "two"], "two wheels of torch"),
+        (["--write-lock", "two"], "two is a folder"),
+    ],
+)
+def test_a_bad_argument_is_refused_before_any_work(tmp_path, flags, said):
+    write_files(tmp_path, {"notes.whl": "", "cut-1.0-py3-none-any.whl": b"PK\x03\x04"})
+    for version in ("2.9.0", "2.10.0"):
+        make_wheel(tmp_path / "two", "torch", {}, version=version)
+    with pytest.raises(ProdwheelsError, match=said):
+        build(*flags)
+    assert not (tmp_path / "cache").exists()
+
+
+def test_an_output_folder_that_cannot_be_written_is_refused_at_once(monkeypatch):
+    # A folder's mode would not stop root.
+    monkeypatch.setattr("os.access", lambda path, mode: str(path) != "out")
+    with pytest.raises(InputError, match="cannot write to out"):
+        build()
+
+
+def test_a_variant_takes_every_given_wheel_but_another_vendors(tmp_path):
+    labels = {"a": "rocm7.1", "b": "git12ab.devrocm7", "c": "custom", "d": "cu130", "e": "cpu"}
+    given = [make_wheel(tmp_path, name, {}, version=f"1+{v}") for name, v in labels.items()]
+    given.append(make_wheel(tmp_path, "nvidia-cublas", {}))
+    assert list(VariantBuild(context_of(canary("gfx942"), *given)).wheels) == ["a", "b", "c"]
+
+
+def test_a_given_sdk_must_cover_the_targets(tmp_path):
+    kernels = {"_rocm/lib/rocblas/library/TensileLibrary_lazy_gfx90a.dat": ""}
+    sdk = make_wheel(tmp_path, "rocm-sdk-libraries", kernels)
+    assert VariantBuild(context_of(canary("gfx90a"), sdk)).gather_runtime() == []
+    (problem,) = VariantBuild(context_of(canary("gfx942"), sdk)).gather_runtime()
+    assert problem.message.startswith("missing-target")
+
+
+def test_a_dependency_is_found_under_any_spelling_of_its_name():
+    (step,) = canary().steps
+    step = replace(step, recipe=step.recipe.model_copy(update={"depends": ("my_base",)}))
+    assert preflight.check_dependencies(step, {"my-base"}) == []
+
+
+def test_the_disk_must_hold_all_variants_together(monkeypatch):
+    one, two = (plan_for({"torch": "2.9.0"}, t, jobs=1) for t in ("gfx942", "gfx942,sm_90"))
+    monkeypatch.setattr(preflight, "free_disk_gib", lambda _: 1.5 * one.steps[0].recipe.disk)
+    assert preflight.check_machine(one) == []
+    assert "GiB of disk" in preflight.check_machine(two)[0].message
+
+
+def test_a_variable_that_the_lock_lacks_does_not_reach_the_build(monkeypatch):
+    args = parse("plan", "--targets", "cpu", "--write-lock", "lock")
+    args.run(args, Output(json=True))
+    monkeypatch.setenv("CXXFLAGS", "-O0")
+    monkeypatch.setenv("HTTPS_PROXY", "proxy.invalid")
+    plan = plan_of_command("plan", "--lock", "lock")
+    assert {"CXXFLAGS", "HTTPS_PROXY"} & set(context_of(plan).env(plan.steps[0])) == {"HTTPS_PROXY"}
+
+
+def test_clean_forgets_the_variants_stages_too():
+    plan = canary()
+    Stamps(plan.variants[0].folder).record("sdk", "inputs")
+    VariantBuild(context_of(plan)).clean()
+    assert not Stamps(plan.variants[0].folder).has("sdk")
+
+
+def test_a_venv_made_anew_gets_its_dependencies_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(workspace, "install", Mock())
+    wrapper = write_files(tmp_path, {"python": f'#!/bin/sh\nexec "{sys.executable}" "$@"'})
+    (wrapper / "python").chmod(0o755)
+    plan, other = canary(), plan_of_command("plan", "--targets", "cpu", "--python", "./python")
+    (step,) = plan.steps
+    workspace.make_venv(context_of(plan), step)
+    Stamps(step.folder.root).record("dependencies", "inputs")
+    workspace.make_venv(context_of(other), step)
+    assert not Stamps(step.folder.root).has("dependencies")
