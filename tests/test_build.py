@@ -26,7 +26,10 @@ def sample(shared_sample):
 def test_a_changed_input_rebuilds_only_what_depends_on_it(sample):
     write(sample.project, {"second.c": "int second(void) { return 22; }"})
     assert sample.recompiled_by() == {"second"}
+    left_behind = sample.step / "src/sample/libtracer.so.1"
+    left_behind.touch()
     assert sample.recompiled_by("--feature", "tracer=off") == set()
+    assert not left_behind.exists()
     (wheel,) = sample.out.glob("sample-2.0+cpu-*.whl")
     library = sample.folder / "unpacked/sample/libsample.so"
     run(need("python3"), "-m", "zipfile", "--extract", wheel, sample.folder / "unpacked")

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from prodwheels.cli.progress import Estimate, duration
-from prodwheels.environment import usable_cores, usable_memory_gib
+from prodwheels.machine import usable_cores, usable_memory_gib
 
 GIB = 1 << 30
 

@@ -30,7 +30,7 @@ def call_top(library):
 def test_a_longer_search_path_is_followed_by_the_real_loader(library, force, tag):
     library.chmod(0o555)
     entries = ["$ORIGIN/" + "x" * 200, "$ORIGIN/deps"]
-    patchelf.set_search_path(library, entries, force_rpath=force)
+    patchelf.edit(library, patchelf.Edit(entries, force_rpath=force))
     lines = [x for x in run(need("readelf"), "-d", library).stdout.splitlines() if "PATH)" in x]
     assert len(lines) == 1
     assert tag in lines[0]
@@ -39,13 +39,13 @@ def test_a_longer_search_path_is_followed_by_the_real_loader(library, force, tag
 
 
 def test_an_empty_search_path_removes_the_tag(library):
-    elf = patchelf.set_search_path(library, [])
+    elf = patchelf.edit(library, patchelf.Edit([]))
     assert (elf.rpath, elf.runpath) == ((), ())
 
 
 def test_an_edit_that_changes_nothing_does_not_touch_the_file(library):
     os.utime(library, (1, 1))
-    patchelf.set_search_path(library, ["/builder/lib"], force_rpath=False)
+    patchelf.edit(library, patchelf.Edit(["/builder/lib"], force_rpath=False))
     assert library.stat().st_mtime == 1
 
 
@@ -75,11 +75,11 @@ def test_silent_damage_is_caught(library, tmp_path, monkeypatch, sabotage, fault
     faulty.chmod(0o755)
     monkeypatch.setattr(process, "find_program", lambda name, fix: faulty)
     with pytest.raises(ProdwheelsError, match=f"patchelf damaged libtop.so.1: .*{fault}"):
-        patchelf.set_search_path(library, ["$ORIGIN/deps"])
+        patchelf.edit(library, patchelf.Edit(["$ORIGIN/deps"]))
 
 
 def test_a_file_that_was_damaged_before_is_not_blamed_on_patchelf(library, tmp_path):
     cut = shutil.copy(library, tmp_path / "libcut.so")
     os.truncate(cut, 3000)
     with pytest.raises(InputError, match=r"cannot edit libcut\.so"):
-        patchelf.set_search_path(cut, ["$ORIGIN"])
+        patchelf.edit(cut, patchelf.Edit(["$ORIGIN"]))

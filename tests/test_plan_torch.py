@@ -221,3 +221,10 @@ def test_the_debian_overlay_keeps_attention_off():
     assert enabled(step) == {"kineto", "composable-kernel"}
     assert (step.env["USE_FLASH_ATTENTION"], step.env["USE_MEM_EFF_ATTENTION"]) == ("OFF", "OFF")
     assert step.version == "2.6.0+rocm6.4.3.quick.norelease"
+
+
+def test_very_many_targets_get_a_warning_about_the_last_link():
+    eleven = "gfx908 gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1101 gfx1102 gfx1151 gfx1200 gfx1201"
+    assert plan_for({"torch": "2.14.0"}, eleven).warnings == ()
+    (warning,) = plan_for({"torch": "2.14.0"}, f"{eleven} gfx1150").warnings
+    assert "32-bit relocations" in warning

@@ -1,6 +1,7 @@
 """Reading the files that people write, and writing files whole or not at all."""
 
 import hashlib
+import json
 import os
 import re
 import tomllib
@@ -32,6 +33,18 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: not valid TOML: {error}", "Correct that line.") from error
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        data = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{path}:{error.lineno}: not valid JSON: {error.msg}", "Correct that line."
+        ) from None
+    if not isinstance(data, dict):
+        raise InputError(f"{path} does not hold a JSON object", "Check that it is the right file.")
+    return data
 
 
 def sha256_file(path: Path) -> str:

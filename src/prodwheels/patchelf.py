@@ -26,11 +26,6 @@ class Edit:
     clear_executable_stack: bool = False
 
 
-def set_search_path(path: Path, entries: Sequence[str], *, force_rpath: bool = True) -> Elf:
-    """Make `entries` the file's only search path, and return the file as it then is."""
-    return edit(path, Edit(entries, force_rpath))
-
-
 def edit(path: Path, change: Edit) -> Elf:
     """Apply `change`, and return the file as it then is. What is already so is not rewritten."""
     before = _read(path)

@@ -35,11 +35,11 @@ from prodwheels.archive.model import (
     Problem,
     RecordEntry,
 )
+from prodwheels.archive.unpacking import write_sparsely
 from prodwheels.errors import InputError
 
 _HEAD_CHUNK_BYTES = 1024
 _SPARE_RECORD_LINES = 100_000
-_ZEROS = bytes(CHUNK_BYTES)
 
 
 class WheelReader:
@@ -185,12 +185,7 @@ class WheelReader:
         target.unlink(missing_ok=True)
         try:
             with target.open("xb") as file:
-                for chunk in self.chunks(member, verify=verify):
-                    if chunk == _ZEROS:  # Left as a hole, so that a bomb does not fill the disk.
-                        file.seek(len(chunk), os.SEEK_CUR)
-                    else:
-                        file.write(chunk)
-                file.truncate()
+                write_sparsely(self.chunks(member, verify=verify), file)
         except BaseException:
             target.unlink(missing_ok=True)
             raise

@@ -28,6 +28,7 @@ from prodwheels.archive.reader import WheelReader
 from prodwheels.archive.zipwriter import ZipWriter
 from prodwheels.errors import InputError, ProdwheelsError
 from prodwheels.files import atomic_write
+from prodwheels.machine import usable_cores
 
 
 class WheelWriter:
@@ -39,7 +40,7 @@ class WheelWriter:
     def __init__(self, path: Path, *, threads: int | None = None) -> None:
         self.path = path
         self.dist_info = "-".join(path.name.split("-")[:2]) + ".dist-info"
-        self._threads = threads or len(os.sched_getaffinity(0))
+        self._threads = threads or usable_cores()
         self._record: dict[str, RecordEntry] = {}
         self._folders: set[str] = set()
         self._record_name = ""

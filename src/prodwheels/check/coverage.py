@@ -60,13 +60,7 @@ def holders(install: Install) -> list[Holder]:
 
 
 def runs(target: Target, code: str) -> bool:
-    if not isinstance(target, Gfx):
-        return target.runs(code)
-    if code == "amdgcnspirv":  # Compiled for the GPU at hand when it is first used.
-        return True
-    if code.endswith("x"):  # A family's kernel data, as in gfx11xx.
-        return fnmatchcase(target.processor, f"{code.rstrip('x')}*")
-    if not any(feature.startswith("xnack") for feature in target.features):
+    if isinstance(target, Gfx) and not any(f.startswith("xnack") for f in target.features):
         target = replace(target, features=(*target.features, "xnack-"))  # The drivers' default.
     return target.runs(code)
 

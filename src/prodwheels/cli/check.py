@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from prodwheels.cli.output import Output
+from prodwheels.cli.request import words_in
 from prodwheels.cli.text import counted, printable
 from prodwheels.errors import InputError
 
@@ -48,10 +49,10 @@ def run(args: argparse.Namespace, output: Output) -> int:
     report = check_wheels(
         find_wheels(args.paths),
         targets=parse_targets(args.targets) if args.targets else (),
-        require=[name.lower() for name in _words(args.require)],
-        allow_external=_words(args.allow_external),
+        require=[name.lower() for name in words_in(*args.require)],
+        allow_external=words_in(*args.allow_external),
         budgets=dict(map(_budget, args.budget)),
-        waive=_words(args.waive),
+        waive=words_in(*args.waive),
     )
     output.result(report.to_json(), lambda console: render(report, console))
     return 0 if report.ok else 1
@@ -100,10 +101,6 @@ def _cell(target: str, cover: "Cover") -> str:
     own = re.match(r"gfx[\w-]+|sm_\d+", target)
     exact = own and any(re.fullmatch(rf"{own[0]}([af]|:.*)?", code) for code in cover.code)
     return "yes" if exact else max(cover.code)
-
-
-def _words(values: Sequence[str]) -> list[str]:
-    return [word for value in values for word in re.split(r"[\s,;]+", value) if word]
 
 
 def _budget(text: str) -> tuple[str, int]:

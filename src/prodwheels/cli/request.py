@@ -87,7 +87,8 @@ def make_request(args: argparse.Namespace, need_toolchains: bool) -> "Request":
 
 
 def _request(args: argparse.Namespace, need_toolchains: bool) -> "Request":
-    from prodwheels.environment import isolated_environment, usable_cores, usable_memory_gib
+    from prodwheels.environment import isolated_environment
+    from prodwheels.machine import usable_cores, usable_memory_gib
     from prodwheels.plan import Request
 
     python, work_dir = find_python(args.python), work_dir_of(args)

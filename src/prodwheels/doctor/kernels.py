@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from prodwheels.binary import kernel_data_name
@@ -49,7 +48,7 @@ def kernel_problems(
 def _lacks_code(binary: Binary, gpu: Target) -> bool:
     if binary.code_backend != gpu.backend or not (binary.code_objects or binary.kpack):
         return False
-    return not any(_runs(gpu, code) for code in (*binary.code_objects, *_packed_code(binary)))
+    return not any(gpu.runs(code) for code in (*binary.code_objects, *_packed_code(binary)))
 
 
 def _packed_code(binary: Binary) -> Iterator[str]:
@@ -74,13 +73,7 @@ def _lacks_data(binary: Binary, gpu: Target, survey: Survey) -> bool:
         return False
     stem = re.split(r"[-.]", Path(binary.path).name.removeprefix("lib"))[0]  # Less a graft's hash.
     names = (kernel_data_name(file) for one in survey.distributions.values() for file in one.files)
-    return not any(n and stem in n.folder.split("/") and _runs(gpu, n.target) for n in names)
-
-
-def _runs(gpu: Target, code: str) -> bool:
-    """Also SPIR-V, which is compiled for the GPU at hand, and families such as gfx11xx."""
-    in_family = fnmatchcase(gpu.base, "gfx" + code[3:].replace("x", "?"))
-    return gpu.runs(code) or code == "amdgcnspirv" or in_family
+    return not any(n and stem in n.folder.split("/") and gpu.runs(n.target) for n in names)
 
 
 def _fix(owner: Installed, gpu: Target, stack: Sequence[Installed], survey: Survey) -> str:

@@ -14,6 +14,7 @@ from prodwheels.pipeline.stamps import Stamps, contents, digest, identities
 from prodwheels.pipeline.workspace import install, source_names, without_dependencies
 from prodwheels.plan import Step
 
+_LIBRARY = re.compile(r"\.so(\.\d+)*$")
 _NINJA_STATUS = re.compile(r"\[(\d+)/(\d+)\] ")
 
 
@@ -67,11 +68,13 @@ def _discard_stale(step: Step, configuration: str, compilers: str) -> None:
     # setuptools packs whatever an earlier run left in these.
     stale = [*build.glob("bdist.*"), *build.glob("lib.*-*")]
     if not stamps.is_current("compilers", compilers):
-        stale = list(trees)  # ninja does not notice a compiler replaced under the same name.
+        # ninja does not notice a compiler replaced under the same name.
+        stale = [*trees, *_libraries_made_in_place(step, trees)]
     elif not stamps.is_current("configuration", configuration):
         # CMake then configures again, and ninja recompiles only where a command changed.
         patterns = ("CMakeCache.txt", "*/CMakeCache.txt", "temp.*/**/*.o")
         stale += [path for tree in trees for glob in patterns for path in tree.glob(glob)]
+        stale += _libraries_made_in_place(step, trees)
     for path in stale:
         if path.is_dir():
             shutil.rmtree(path)
@@ -79,6 +82,18 @@ def _discard_stale(step: Step, configuration: str, compilers: str) -> None:
             path.unlink(missing_ok=True)
     stamps.record("compilers", compilers)
     stamps.record("configuration", configuration)
+
+
+def _libraries_made_in_place(step: Step, trees: set[Path]) -> list[Path]:
+    """torch installs into its own source, where a dropped feature's library would still ship."""
+    root, sources = step.folder.source, set(source_names(step))
+    return [
+        path
+        for path in root.rglob("*.so*")
+        if _LIBRARY.search(path.name)
+        and trees.isdisjoint(path.parents)
+        and str(path.relative_to(root)) not in sources
+    ]
 
 
 def _install_dependencies(context: Context, step: Step, wheels: Sequence[Path]) -> None:

@@ -8,8 +8,8 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from prodwheels.check import CODES
-from prodwheels.environment import free_disk_gib
 from prodwheels.errors import InputError, ProdwheelsError, suggest
+from prodwheels.machine import free_disk_gib
 from prodwheels.pipeline.context import BuildOptions, Context
 from prodwheels.pipeline.proof import findings_of
 from prodwheels.pipeline.stamps import Stamps, contents, digest

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from prodwheels import __version__
 from prodwheels.errors import InputError
-from prodwheels.files import write_text
+from prodwheels.files import read_json, write_text
 from prodwheels.plan.model import Choice, Plan, Request, Step
 from prodwheels.plan.step import inherited
 from prodwheels.process.redact import redactor
@@ -19,7 +19,7 @@ from prodwheels.recipe import Profile, Recipe, recipe_files
 from prodwheels.recipe.base import Table
 from prodwheels.recipe.model import Name, RequirementText
 from prodwheels.recipe.validation import validate
-from prodwheels.source import Pin, pin_of, read_json
+from prodwheels.source import Pin, pin_of
 from prodwheels.targets import Backend
 
 

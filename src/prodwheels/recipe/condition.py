@@ -86,6 +86,7 @@ class Condition(Table):
     targets: Names[TargetGlob] = Field(
         default=(), description="Some target matches one of these globs."
     )
+    min_targets: int = Field(default=0, description="The variant has at least so many targets.")
     profile: Names[Profile] = Field(default=(), description="The build has one of these profiles.")
     recipe: Names[str] = Field(
         default=(), description="One of these recipes is part of the same build."
@@ -103,6 +104,7 @@ class Condition(Table):
         return (
             (not self.backend or situation.backend in self.backend)
             and (not self.profile or situation.profile in self.profile)
+            and len(situation.targets) >= self.min_targets
             and (not self.recipe or not situation.recipes.isdisjoint(self.recipe))
             and (not self.prefix_has or paths is None or self.prefix_has in paths)
             and self.source_lacks not in situation.source_words

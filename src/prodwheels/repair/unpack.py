@@ -2,19 +2,18 @@
 
 import re
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
 
 from prodwheels import manylinux
 from prodwheels.archive import DamagedArchive, Member, Problem, WheelReader
+from prodwheels.archive.unpacking import batches
 from prodwheels.binary import ELF_MAGIC, Allowance, Elf, FormatError, TooCostly, read_elf
 from prodwheels.errors import InputError
 from prodwheels.linkage import Library
 from prodwheels.scan import installed_path
 
-_BATCH_BYTES = 4 << 20
 _LIBRARY_NAME = re.compile(r"\.so(\.\d+)*$")
 
 
@@ -34,7 +33,7 @@ def unpack_binaries(reader: WheelReader, folder: Path, pool: Executor) -> list[O
 
     allowance = Allowance(reader.path.stat().st_size)
     reader.refuse_unsafe_members()
-    found = [own for batch in pool.map(unpack, _batches(reader.members)) for own in batch]
+    found = [own for batch in pool.map(unpack, batches(reader.members)) for own in batch]
     machine = _machine(reader, found)
     binaries = sorted((own for own in found if own.elf.machine == machine), key=lambda o: o.path)
     for own in binaries:
@@ -54,16 +53,6 @@ def read_extracted(reader: WheelReader, path: Path, allowance: Allowance) -> Elf
     except TooCostly as error:
         raise DamagedArchive(reader.path, Problem("", error.message)) from error
     return elf
-
-
-def _batches(members: Sequence[Member]) -> Iterator[list[Member]]:
-    batch, size = [], 0
-    for member in sorted(members, key=lambda member: -member.size):
-        batch.append(member)
-        if (size := size + member.size) >= _BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    yield batch
 
 
 def _unpack(reader: WheelReader, member: Member, folder: Path, allowance: Allowance) -> Own | None:

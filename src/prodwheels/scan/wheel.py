@@ -1,7 +1,6 @@
 """Scanning wheels: each member is inflated once, the largest first, on every core."""
 
 import io
-import os
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,16 +12,16 @@ from pathlib import Path
 from typing import IO
 
 from prodwheels.archive import DamagedArchive, Member, Problem, WheelReader
+from prodwheels.archive.unpacking import batches, write_sparsely
 from prodwheels.binary import ELF_MAGIC, Allowance, TooCostly, kernel_data_name
 from prodwheels.errors import ProdwheelsError
+from prodwheels.machine import usable_cores
 from prodwheels.scan.evidence import Rules
 from prodwheels.scan.file import MAGICS, scan_file
 from prodwheels.scan.model import Contents, GpuCode, KernelData, Unread, WheelReport
 
 _MAX_THREADS = 16
 _IN_MEMORY = 4 << 20
-_BATCH_BYTES = 8 << 20
-_ZEROS = bytes(1 << 20)
 _MAX_SOURCE = 1 << 20
 _SOURCE_BYTE_COST = 8  # It may be parsed, which is slow.
 _LOADING_WORDS = (b"preload", b"CDLL", b"LoadLibrary", b"load_library", b"_rocm_init", b"rocm_sdk")
@@ -59,7 +58,7 @@ def scan_wheels(
 @contextmanager
 def _threads() -> Iterator[Executor]:
     # One more than the cores: small members hold the GIL, so they are best read beside large ones.
-    pool = ThreadPoolExecutor(min(len(os.sched_getaffinity(0)) + 1, _MAX_THREADS))
+    pool = ThreadPoolExecutor(min(usable_cores() + 1, _MAX_THREADS))
     try:
         yield pool
     finally:
@@ -89,7 +88,7 @@ class _Scan:
                 tuple(map(str, wheel.metadata.get_all(key, [])))
                 for key in ("Requires-Dist", "Provides-Extra")
             )
-            work = pool.map(lambda batch: self._batch(wheel, batch, digests), _batches(members))
+            work = pool.map(lambda batch: self._batch(wheel, batch, digests), batches(members))
             problems = wheel.problems() if self.deep else []
             try:
                 list(work)
@@ -155,17 +154,6 @@ def _tells_of_loading(member: Member, text: bytes) -> bool:
     return is_top or name.endswith(_REGISTRIES) or any(word in text for word in _LOADING_WORDS)
 
 
-def _batches(members: Iterable[Member]) -> Iterator[list[Member]]:
-    """Small members go in groups: a task for each costs more than reading it."""
-    batch, size = [], 0
-    for member in sorted(members, key=lambda member: -member.size):
-        batch.append(member)
-        if (size := size + member.size) >= _BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    yield batch
-
-
 @contextmanager
 def _spooled(chunks: Iterable[bytes], member: Member) -> Iterator[IO[bytes]]:
     """A member as a seekable file: seeking in its deflate stream would inflate it again."""
@@ -174,12 +162,7 @@ def _spooled(chunks: Iterable[bytes], member: Member) -> Iterator[IO[bytes]]:
         return
     with tempfile.TemporaryFile() as file:
         try:
-            for chunk in chunks:
-                if chunk == _ZEROS:  # Left as a hole, so that a bomb does not fill the disk.
-                    file.seek(len(chunk), os.SEEK_CUR)
-                else:
-                    file.write(chunk)
-            file.truncate()
+            write_sparsely(chunks, file)
         except OSError as error:
             raise ProdwheelsError(
                 f"cannot unpack {member.name} into {tempfile.gettempdir()}: {error.strerror}",

@@ -11,9 +11,9 @@ from typing import Any
 from packaging.version import InvalidVersion, Version
 
 from prodwheels import __version__, resources
-from prodwheels.environment import usable_cores
 from prodwheels.errors import InputError
 from prodwheels.files import sha256_file
+from prodwheels.machine import usable_cores
 from prodwheels.sdk import gpu_code
 from prodwheels.sdk.contents import Contents, choose_contents
 from prodwheels.sdk.dependencies import find_opens, resolve_needs

@@ -1,6 +1,5 @@
 """Which GPU code and kernel data the chosen targets need."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -42,7 +41,7 @@ class Selection:
         return cls(tuple(chosen), compress)
 
     def wants(self, code: str) -> bool:
-        return not self.targets or any(runs(target, code) for target in self.targets)
+        return not self.targets or any(target.runs(code) for target in self.targets)
 
     def kept(self, bundle: Bundle) -> list[BundleEntry]:
         """The host's entry, portable code such as SPIR-V, and what the targets run."""
@@ -51,13 +50,6 @@ class Selection:
         # An emptied bundle would hide from `check` that the library lacks the target.
         wanted = wanted or sorted(native, key=lambda entry: entry.size)[:1]
         return [entry for entry in bundle.entries if entry in wanted or entry not in native]
-
-
-def runs(target: Gfx, code: str) -> bool:
-    """Like `Gfx.runs`, and a family such as gfx11xx runs on each of its members."""
-    if family := re.fullmatch(r"(gfx\d+)(x+)", code):
-        return bool(re.fullmatch(family[1] + "." * len(family[2]), target.processor))
-    return target.runs(code)
 
 
 def data_target(path: str) -> str:
@@ -85,7 +77,7 @@ def code_targets(binary: Binary) -> set[str]:
 
 
 def covers(codes: Iterable[str], target: Gfx) -> bool:
-    return any(runs(target, code) or not code.startswith("gfx") for code in codes)
+    return any(target.runs(code) or not code.startswith("gfx") for code in codes)
 
 
 def served_processors(libraries: list[set[str]], data: set[str]) -> list[str]:

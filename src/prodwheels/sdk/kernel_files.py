@@ -6,8 +6,8 @@ from pathlib import Path
 
 from prodwheels.binary import BUNDLE_MAGIC, COMPRESSED_BUNDLE_MAGIC, Region, read_bundles
 from prodwheels.binary.layout import ELF_MAGIC
-from prodwheels.environment import usable_cores
 from prodwheels.errors import InputError, ProdwheelsError
+from prodwheels.machine import usable_cores
 from prodwheels.sdk.bundles import compress_code_object
 from prodwheels.sdk.contents import Contents, DataFile
 from prodwheels.sdk.gpu_code import Selection, data_target, processor_of

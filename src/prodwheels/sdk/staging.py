@@ -9,8 +9,8 @@ from pathlib import Path
 
 from prodwheels import patchelf, process
 from prodwheels.binary import read_elf
-from prodwheels.environment import usable_cores
 from prodwheels.errors import ProdwheelsError
+from prodwheels.machine import usable_cores
 from prodwheels.sdk.contents import PACKAGES, Contents
 from prodwheels.sdk.forwarder import forwarding_library
 from prodwheels.sdk.gpu_code import Selection

@@ -3,7 +3,7 @@
 from prodwheels.source.checkout import Checkout, read_checkout
 from prodwheels.source.fetch import FetchOptions, fetch, pin_of, without_credentials
 from prodwheels.source.mirror import Listing, link_history, list_files, mirror
-from prodwheels.source.pins import Patch, Pin, default_pin, pinning_recipe, read_json, read_manifest
+from prodwheels.source.pins import Patch, Pin, default_pin, pinning_recipe, read_manifest
 
 __all__ = [
     "Checkout",
@@ -19,7 +19,6 @@ __all__ = [
     "pin_of",
     "pinning_recipe",
     "read_checkout",
-    "read_json",
     "read_manifest",
     "without_credentials",
 ]

@@ -10,7 +10,7 @@ from tempfile import NamedTemporaryFile
 
 from prodwheels import process
 from prodwheels.errors import InputError, ProdwheelsError
-from prodwheels.files import write_text
+from prodwheels.files import read_json, write_text
 from prodwheels.recipe import Recipe
 from prodwheels.recipe.template import PLACEHOLDERS, fill
 from prodwheels.source.git import (
@@ -22,7 +22,7 @@ from prodwheels.source.git import (
     head_commit,
     is_repository,
 )
-from prodwheels.source.pins import Pin, read_json
+from prodwheels.source.pins import Pin
 
 _FETCHED = "refs/prodwheels/fetched"
 _RECORD = ".git/prodwheels-pin.json"

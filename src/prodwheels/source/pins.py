@@ -1,15 +1,14 @@
 """Which commit of which repository to check out: manifests, related_commits and pin files."""
 
-import json
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from prodwheels.errors import InputError
-from prodwheels.files import read_text
+from prodwheels.files import read_json, read_text
 from prodwheels.recipe import Recipe
 from prodwheels.recipe.base import Table
 from prodwheels.recipe.validation import validate
@@ -52,18 +51,6 @@ class _Manifest(BaseModel):
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, _ManifestEntry] = Field(init=False)
     schema_version: Literal[1] | None = None
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        data = json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        raise InputError(
-            f"{path}:{error.lineno}: not valid JSON: {error.msg}", "Correct that line."
-        ) from None
-    if not isinstance(data, dict):
-        raise InputError(f"{path} does not hold a JSON object", "Check that it is the right file.")
-    return data
 
 
 def read_manifest(path: Path, folders: Collection[str]) -> dict[str, Pin]:

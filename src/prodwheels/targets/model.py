@@ -32,6 +32,10 @@ class Gfx:
 
     def runs(self, code: str) -> bool:
         """Whether a code object, named as in `gfx90a:xnack-`, runs on this target."""
+        if code == "amdgcnspirv":  # Compiled for the GPU at hand when it is first used.
+            return True
+        if code.endswith("x"):  # A family's kernel data, as in gfx11xx.
+            return len(code) == len(self.processor) and self.processor.startswith(code.rstrip("x"))
         processor, *features = code.split(":")
         if processor != self.processor and self.processor not in GENERIC_GFX.get(processor, ()):
             return False
