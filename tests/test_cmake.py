@@ -75,7 +75,8 @@ def test_cache_values_reach_a_project_that_forwards_nothing(tmp_path):
     body = """
         option(WITH_TRACER "" OFF)
         set(KINETO_BACKEND cpu CACHE STRING "")
-        file(WRITE ${CMAKE_BINARY_DIR}/seen "${WITH_TRACER}|${KINETO_BACKEND}|${FROM_OWN_TOOLCHAIN}")
+        file(WRITE ${CMAKE_BINARY_DIR}/seen
+             "${WITH_TRACER}|${KINETO_BACKEND}|${FROM_OWN_TOOLCHAIN}")
         add_library(a a.cpp)
         target_compile_options(a PRIVATE -O2)
     """
