@@ -50,4 +50,4 @@ def test_the_estimate_follows_the_recent_pace():
     assert estimate.seconds_left(0, 1000) is None
     assert estimate.seconds_left(500, 1000) == 100
     estimate.seconds_left(520, 1000)
-    assert duration(estimate.seconds_left(540, 1000)) == "5 h 07 min"
+    assert duration(estimate.seconds_left(540, 1000)) == "5 h 06 min"

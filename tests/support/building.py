@@ -66,7 +66,9 @@ class Sample:
 
     def start(self, *flags):
         env = {**os.environ, **self.env}
-        return subprocess.Popen([*self.command, *flags], env=env, stderr=subprocess.PIPE, text=True)
+        # A shell's background job, such as these tests may be, passes on an ignored SIGINT.
+        command = ["env", "--default-signal=INT", *self.command, *flags]
+        return subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True)
 
     def build(self, *flags, status=0, env=None):
         return run(*self.command, *flags, env=self.env | (env or {}), status=status)
