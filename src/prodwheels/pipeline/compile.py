@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -120,7 +121,8 @@ def _install_backend_requirements(context: Context, step: Step) -> None:
     project = step.folder.source / step.checkout.project_dir
     try:
         builder = ProjectBuilder(project, str(step.folder.venv / "bin/python"), runner)
-        requires = builder.get_requires_for_build("wheel")
+        with warnings.catch_warnings(action="ignore"):  # The build itself repeats them, in the log.
+            requires = builder.get_requires_for_build("wheel")
     except (BuildBackendException, BuildException) as error:
         cause = getattr(error, "exception", None)
         if isinstance(cause, ProdwheelsError):
