@@ -19,6 +19,7 @@ once source enter build-root bash "$here/fetch-source.sh"
 enter build-root nice /trial/tool/bin/prodwheels build torch --targets "$target" --profile quick \
   --source /trial/pytorch --recipe-dir /prodwheels/recipes/overlays/debian \
   --work-dir /trial/build --output-dir /trial/wheels "$@"
+[[ " $* " != *" --preflight-only "* ]] || exit 0
 
 enter clean-root sh -ec '
   python3 -m venv --clear /opt/venv
