@@ -119,9 +119,10 @@ def _make_writable(folder: Path, flag: str) -> None:
 def _render(result: "BuildResult", output_dir: Path, console: "Console") -> None:
     from rich.filesize import decimal
 
+    from prodwheels.pipeline.proof import described
+
     for finding in result.findings:
-        line = "{severity}: {code}: {wheel}: {file}: {message}".format_map(finding)
-        console.print(line, style="yellow")
+        console.print(f"{finding['severity']}: {described(finding)}", style="yellow")
     if compiles := result.cache_counts.total():
         hits = result.cache_counts["hits"]
         console.print(f"Compiler cache: {hits} of {compiles} compiles hit ({hits / compiles:.0%})")

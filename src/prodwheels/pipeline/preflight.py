@@ -11,7 +11,7 @@ from prodwheels.check import CODES
 from prodwheels.errors import InputError, ProdwheelsError, suggest
 from prodwheels.machine import free_disk_gib
 from prodwheels.pipeline.context import BuildOptions, Context
-from prodwheels.pipeline.proof import findings_of
+from prodwheels.pipeline.proof import described, findings_of
 from prodwheels.pipeline.stamps import Stamps, contents, digest
 from prodwheels.plan import Plan, Step
 from prodwheels.recipe import Probe
@@ -117,7 +117,7 @@ def check_coverage(context: Context, sdk: Sequence[Path]) -> list[Problem]:
     """The final check would find a target that the SDK's libraries lack, but hours later."""
     findings = findings_of(context, "SDK check", sdk)
     return [
-        Problem("{code}: {wheel}: {file}: {message}".format_map(finding), finding["fix"])
+        Problem(described(finding), finding["fix"])
         for finding in findings
         # A finding about the whole set must wait for the whole set: an SDK need hold no GPU code.
         if finding["severity"] == "error" and finding["file"]

@@ -13,6 +13,10 @@ from prodwheels.scan import scan_wheel
 Finding = Mapping[str, str]
 
 
+def described(finding: Finding) -> str:
+    return "{code}: {wheel}: {file}: {message}".format_map(finding)
+
+
 def verify_features(context: Context, step: Step, wheel: Path) -> None:
     """Fail if upstream dropped a feature, or the GPU code itself, without failing the build."""
     promised = {
@@ -61,9 +65,7 @@ def check_set(context: Context, wheels: Sequence[Path]) -> list[Finding]:
     """The warnings of `check` on the whole set. An error stops the build."""
     variant, findings = context.variant, findings_of(context, "check", wheels)
     if errors := [finding for finding in findings if finding["severity"] == "error"]:
-        listing = "\n".join(
-            "* {code}: {wheel}: {file}: {message}\n  Fix: {fix}".format_map(e) for e in errors
-        )
+        listing = "\n".join(f"* {described(e)}\n  Fix: {e['fix']}" for e in errors)
         raise ProdwheelsError(
             f"the {variant.backend} wheels fail `check`, so none was delivered:\n{listing}",
             f"They are under {variant.folder}. Mend the cause and run the build again.",
