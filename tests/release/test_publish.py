@@ -197,3 +197,12 @@ def test_a_rerun_finishes_a_first_publication_that_was_killed(tmp_path):
     for copy in (tmp_path / "killed").iterdir():
         Index(copy).add([wheel])
         assert offered(copy) == offered(copy, "staging") == {wheel.name}
+
+
+def test_the_options_of_check_take_lists_and_globs_here_too(tmp_path, index):
+    needs = [compile_library(tmp_path / name) for name in ("libmpi.so.40", "libucx.so.1")]
+    library = compile_library(tmp_path / "libapp.so", needs=needs)
+    wheel = make_wheel(tmp_path / "set", "app", {"app/libapp.so": library})
+    allowed = "--allow-external=libmpi.so.40, libucx.so.[01]"
+    prodwheels("publish", wheel, "--index", index.path, allowed, "--waive=exec-stack;size-budget")
+    assert offered(index.path) == {wheel.name}

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from prodwheels.cli.install_rocm import add_install_arguments, install_rocm
 from prodwheels.cli.output import Output
 from prodwheels.cli.progress import Progress, duration
-from prodwheels.cli.request import add_request_arguments, make_request, words_in
+from prodwheels.cli.request import add_request_arguments, make_request
 from prodwheels.errors import InputError
 
 if TYPE_CHECKING:
@@ -73,6 +73,7 @@ def run(args: argparse.Namespace, output: Output) -> int:
     from prodwheels.pipeline import BuildOptions, run_plan
     from prodwheels.plan import make_plan
     from prodwheels.plan.lock import make_lock, with_installed_requires, write_lock
+    from prodwheels.targets import split_words
 
     if args.install_rocm:
         install_rocm(args, output, afresh=args.clean)
@@ -96,8 +97,8 @@ def run(args: argparse.Namespace, output: Output) -> int:
         providers=tuple(p.resolve() for p in find_wheels(args.providers)) if args.providers else (),
         pip_arguments=tuple(f"{flag}={value}" for flag, value in pip_flags.items() if value),
         sdk_devel=args.sdk_devel,
-        allow_external=tuple(words_in(*args.allow_external)),
-        waive=tuple(words_in(*args.waive)),
+        allow_external=tuple(split_words(*args.allow_external)),
+        waive=tuple(split_words(*args.waive)),
         clean=args.clean,
         preflight_only=args.preflight_only,
     )

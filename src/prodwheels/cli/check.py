@@ -4,10 +4,9 @@ import argparse
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from prodwheels.cli.output import Output
-from prodwheels.cli.request import words_in
 from prodwheels.cli.text import counted, printable
 from prodwheels.errors import InputError
 
@@ -44,18 +43,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, output: Output) -> int:
     from prodwheels.archive import find_wheels
     from prodwheels.check import check_wheels
-    from prodwheels.targets import parse_targets
 
-    report = check_wheels(
-        find_wheels(args.paths),
-        targets=parse_targets(args.targets) if args.targets else (),
-        require=[name.lower() for name in words_in(*args.require)],
-        allow_external=words_in(*args.allow_external),
-        budgets=dict(map(_budget, args.budget)),
-        waive=words_in(*args.waive),
-    )
+    wheels, budgets = find_wheels(args.paths), dict(map(_budget, args.budget))
+    report = check_wheels(wheels, budgets=budgets, **check_options(args))
     output.result(report.to_json(), lambda console: render(report, console))
     return 0 if report.ok else 1
+
+
+def check_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The options that `publish` shares, as arguments of `check_wheels`."""
+    from prodwheels.targets import parse_targets, split_words
+
+    return {
+        "targets": parse_targets(args.targets) if args.targets else (),
+        "require": [name.lower() for name in split_words(*args.require)],
+        "allow_external": split_words(*args.allow_external),
+        "waive": split_words(*args.waive),
+    }
 
 
 def render(report: "CheckReport", console: "Console") -> None:

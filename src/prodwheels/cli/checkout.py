@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from prodwheels.cli.output import Output
-from prodwheels.cli.request import per_recipe, words_in
+from prodwheels.cli.request import per_recipe
 from prodwheels.cli.therock import PROJECTS, default_root, positive
 from prodwheels.errors import InputError, ProdwheelsError, suggest
 
@@ -148,9 +148,10 @@ def _wanted(
     args: argparse.Namespace, known: "dict[str, Recipe]", listed: "dict[str, Pin]"
 ) -> "dict[str, Recipe]":
     from prodwheels.recipe import load_recipe
+    from prodwheels.targets import split_words
 
     by_folder = {recipe.folder: name for name, recipe in known.items()}
-    words = [*args.recipes, *words_in(args.projects)]
+    words = [*args.recipes, *split_words(args.projects)]
     names = [by_folder.get(word.lower(), word) for word in words or listed or ["pytorch"]]
     recipes = {(recipe := load_recipe(name, args.recipe_dir)).name: recipe for name in names}
     for name in recipes:

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from prodwheels.cli.output import Output
-from prodwheels.cli.request import find_python, words_in, work_dir_of
+from prodwheels.cli.request import find_python, work_dir_of
 from prodwheels.errors import InputError
 
 _INSTALLED_AT = (
@@ -81,7 +81,9 @@ def install_rocm(args: argparse.Namespace, output: Output, afresh: bool) -> str:
 def _requirement(args: argparse.Namespace) -> str:
     from packaging.requirements import InvalidRequirement, Requirement
 
-    extras = dict.fromkeys(["libraries", "devel", *words_in(args.rocm_extras)])
+    from prodwheels.targets import split_words
+
+    extras = dict.fromkeys(["libraries", "devel", *split_words(args.rocm_extras)])
     version = args.rocm_sdk_version.strip()
     text = f"rocm[{','.join(extras)}]{'==' * version[:1].isdigit()}{version}"
     try:

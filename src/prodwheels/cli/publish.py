@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from prodwheels.cli.check import check_options
 from prodwheels.cli.output import Output
 from prodwheels.cli.text import counted
 from prodwheels.cli.therock import positive
@@ -71,20 +72,12 @@ def _add(index: "Index", args: argparse.Namespace, output: Output) -> "WheelSet"
     from prodwheels.archive import find_wheels
     from prodwheels.check import check_wheels
     from prodwheels.nightly import refuse_rehearsals, refuse_unless_checked
-    from prodwheels.targets import parse_targets
 
     wheels = find_wheels(args.paths)
     if not args.allow_quick:
         refuse_rehearsals(wheels, "give --allow-quick")
     output.status(f"checking {counted(len(wheels), 'wheel')} ...")
-    report = check_wheels(
-        wheels,
-        targets=parse_targets(args.targets) if args.targets else (),
-        require=[feature.lower() for feature in args.require],
-        allow_external=args.allow_external,
-        waive=args.waive,
-    )
-    refuse_unless_checked(report)
+    refuse_unless_checked(check_wheels(wheels, **check_options(args)))
     return index.add(wheels, name=args.name, staged=args.stage, keep=args.keep)
 
 

@@ -55,26 +55,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, output: Output) -> int:
     from prodwheels.repair import RepairOptions, repair_wheel
+    from prodwheels.targets import split_words
 
     graft_from = tuple(map(Path, args.graft_from))
     for folder in graft_from:
         if not folder.is_dir():
             raise InputError(f"--graft-from {folder} is not a folder", "Check the path.")
     options = RepairOptions(
-        dlopen=_names(args.dlopen),
-        global_libraries=_names(args.global_libraries),
-        allow_external=_names(args.allow_external),
+        dlopen=tuple(split_words(*args.dlopen)),
+        global_libraries=tuple(split_words(*args.global_libraries)),
+        allow_external=tuple(split_words(*args.allow_external)),
         graft_from=graft_from,
         local_version=args.local_version and args.local_version.removeprefix("+"),
     )
     result = repair_wheel(args.wheel, args.providers, args.output_dir, options, output.status)
     output.result(result.to_json(), lambda console: _render(result, console))
     return 0
-
-
-def _names(values: list[str]) -> tuple[str, ...]:
-    words = (value.replace(",", " ").replace(";", " ").split() for value in values)
-    return tuple(name for names in words for name in names)
 
 
 def _render(result: "RepairResult", console: "Console") -> None:

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 import shutil
 import sys
 from pathlib import Path
@@ -118,10 +117,6 @@ def _request(args: argparse.Namespace, need_toolchains: bool) -> "Request":
     )
 
 
-def words_in(*lists: str) -> list[str]:
-    return re.findall(r"[^\s,;]+", " ".join(lists))
-
-
 def find_python(name: str) -> Path:
     if not (python := shutil.which(name)):
         raise InputError(f"there is no interpreter {name}", "Check --python.")
@@ -175,11 +170,11 @@ def _targets(
 def _listed_in(name: str) -> str:
     """The targets in a file, where # starts a comment."""
     from prodwheels.files import read_text
-    from prodwheels.targets.parse import parse_targets, split_words
+    from prodwheels.targets import parse_targets, split_words
 
     path, words = Path(name).expanduser(), []
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        for word in split_words(line.partition("#")[0]):
+        for word in split_words(line.partition("#")[0], pasted=True):
             try:
                 parse_targets(word)
             except InputError as error:

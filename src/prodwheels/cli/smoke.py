@@ -1,12 +1,12 @@
 """prodwheels smoke"""
 
 import argparse
-import shutil
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from prodwheels.cli.output import Output
+from prodwheels.cli.request import find_python
 from prodwheels.cli.text import printable
 from prodwheels.cli.therock import positive
 from prodwheels.errors import InputError
@@ -50,16 +50,14 @@ def run(args: argparse.Namespace, output: Output) -> int:
     from prodwheels.smoke.remote import index_url
     from prodwheels.targets import parse_targets
 
-    python = shutil.which(args.python)
-    if not python:
-        raise InputError(f"there is no interpreter {args.python}", "Check --python.")
+    python = find_python(args.python)
     required = parse_targets(args.require_gpu_pass) if args.require_gpu_pass else ()
     skips = smoke.read_skips(args.skips) if args.skips else ()
     baseline = smoke.Results.read(args.baseline) if args.baseline else None
     options = smoke.SmokeOptions(
         targets=parse_targets(args.targets) if args.targets else (),
         installers=tuple(dict.fromkeys(args.installer or smoke.INSTALLERS)),
-        python=Path(python).absolute(),
+        python=python,
         recipes=args.recipe,
         recipe_dirs=args.recipe_dir,
         timeout=args.timeout,

@@ -11,19 +11,19 @@ from pydantic import BeforeValidator, Field, StringConstraints
 from prodwheels.errors import InputError
 from prodwheels.files import read_toml
 from prodwheels.recipe.base import Table
-from prodwheels.recipe.condition import Specifier, in_range
+from prodwheels.recipe.condition import Specifier, as_list, in_range
 from prodwheels.recipe.validation import validate
 from prodwheels.smoke.results import Check
-from prodwheels.targets import parse_targets
+from prodwheels.targets import parse_targets, split_words
 
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 def _target_globs(value: object) -> object:
-    items = [value] if isinstance(value, str) else value
+    items = as_list(value)
     if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
         return items
-    words = [word for item in items for word in re.split(r"[,;\s]+", item) if word]
+    words = split_words(*items)
     globs = [word.lower() for word in words if "*" in word]
     names = [word for word in words if "*" not in word]
     try:

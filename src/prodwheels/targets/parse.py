@@ -16,7 +16,7 @@ from prodwheels.targets.catalogue import (
 )
 from prodwheels.targets.model import Backend, Cpu, Gfx, Sm, Target
 
-_SEPARATORS = re.compile(r"""[\s,;|"'\[\]\ufeff]+""")
+_PASTED = re.compile(r"""[|"'\[\]\ufeff]""")
 _SM = re.compile(r"(?:(sm|compute)[_-]?)?(\d{1,2})\.?(\d)([af]?)(-real|-virtual)?")
 _MOST_COMPLETIONS = 8
 _EXAMPLE = "Name targets as in gfx942, gfx90a:xnack-, gfx94X-dcgpu, sm_90, 9.0a+PTX, Hopper, cpu."
@@ -30,7 +30,7 @@ _FAMILIES |= {
 
 def parse_targets(text: str | Iterable[str]) -> tuple[Target, ...]:
     """The targets in a list, families expanded, in the order given and without repeats."""
-    words = split_words(text if isinstance(text, str) else " ".join(text))
+    words = split_words(text if isinstance(text, str) else " ".join(text), pasted=True)
     if not words:
         raise InputError("the target list is empty", _EXAMPLE)
     targets = dict.fromkeys(target for word in words for target in _parse_word(word))
@@ -43,8 +43,10 @@ def parse_targets(text: str | Iterable[str]) -> tuple[Target, ...]:
     return merged
 
 
-def split_words(text: str) -> list[str]:
-    return [word for word in _SEPARATORS.split(text) if word]
+def split_words(*lists: str, pasted: bool = False) -> list[str]:
+    """`pasted` also drops the quotes and brackets of a list from code, so it is not for globs."""
+    text = " ".join(lists)
+    return re.findall(r"[^\s,;]+", _PASTED.sub(" ", text) if pasted else text)
 
 
 def by_backend(targets: Iterable[Target]) -> dict[Backend, tuple[Target, ...]]:
