@@ -1,6 +1,6 @@
 """The errors that reach a user: each names its cause and, in `hint`, the fix."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class ProdwheelsError(Exception):
@@ -29,3 +29,13 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if near:
         return f"Did you mean {' or '.join(by_lower_case[name] for name in near)}?"
     return f"Choose from: {', '.join(sorted(by_lower_case.values())) or '(none)'}."
+
+
+def refuse_unknown(
+    kind: str, names: Iterable[str], known: Collection[str], origin: str = ""
+) -> None:
+    """`origin` says where the names were written, if that is not plain."""
+    for name in names:
+        if name not in known:
+            where = f"{origin}: " if origin else ""
+            raise InputError(f"{where}unknown {kind} '{name}'", suggest(name, known))

@@ -2,6 +2,15 @@
 
 from prodwheels.check.coverage import coverage_of
 from prodwheels.check.model import CODES, CheckReport, Cover, Coverage, Finding
-from prodwheels.check.run import check_wheels
+from prodwheels.check.run import check_wheels, validate_waivers
 
-__all__ = ["CODES", "CheckReport", "Cover", "Coverage", "Finding", "check_wheels", "coverage_of"]
+__all__ = [
+    "CODES",
+    "CheckReport",
+    "Cover",
+    "Coverage",
+    "Finding",
+    "check_wheels",
+    "coverage_of",
+    "validate_waivers",
+]

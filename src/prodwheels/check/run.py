@@ -19,7 +19,7 @@ from prodwheels.check.tags import check_tags
 from prodwheels.check.targets import TargetCheck
 from prodwheels.check.variants import group_installs
 from prodwheels.check.wheel import REPACK, check_wheel
-from prodwheels.errors import InputError, suggest
+from prodwheels.errors import refuse_unknown
 from prodwheels.scan import Rules, WheelReport, bundled_evidence, scan_wheels
 from prodwheels.targets import Target
 
@@ -41,8 +41,8 @@ def check_wheels(
     """
     if require and evidence is None:
         evidence = bundled_evidence()
-    _refuse_unknown("feature", require, evidence or ())
-    _refuse_unknown("finding code", [waiver.partition(":")[0] for waiver in waive], CODES)
+    refuse_unknown("feature", require, evidence or ())
+    validate_waivers(waive)
     rules = {feature: evidence[feature] for feature in require} if evidence else {}
     scanned = scan_wheels(wheels, evidence=rules)
     report = check_reports(
@@ -61,6 +61,11 @@ def check_wheels(
     ]
     findings = (_waived(finding, waive) for finding in (*unreadable, *report.findings))
     return CheckReport(tuple(path.name for path in wheels), _in_order(findings), report.coverage)
+
+
+def validate_waivers(waivers: Iterable[str], origin: str = "") -> None:
+    """Raise InputError, which starts with `origin`, for a waiver of a code that does not exist."""
+    refuse_unknown("finding code", (waiver.partition(":")[0] for waiver in waivers), CODES, origin)
 
 
 def check_reports(
@@ -107,12 +112,6 @@ def _check_install(install: Install, gpu: TargetCheck) -> Iterator[Finding]:
 def _invalid_requirement(wheel: WheelReport, line: str) -> Finding:
     message, fix = f"pip cannot read its requirement {line!r}", "Mend it in the wheel's METADATA."
     return Finding("unresolved-requirement", "error", wheel.path.name, "", message, fix)
-
-
-def _refuse_unknown(kind: str, names: Iterable[str], known: Iterable[str]) -> None:
-    for name in names:
-        if name not in known:
-            raise InputError(f"unknown {kind} '{name}'", suggest(name, known))
 
 
 def _waived(finding: Finding, waivers: Sequence[str]) -> Finding:
