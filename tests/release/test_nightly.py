@@ -188,6 +188,27 @@ def test_part_of_a_set_or_a_rehearsal_is_never_published(night_of, tmp_path):
     assert not (tmp_path / "index").exists()
 
 
+def test_the_gate_splits_a_list_as_the_build_does(tmp_path):
+    lists = 'allow-external = "liba.so, libb.so.[01]"\nwaive = "exec-stack:a*; size-budget"'
+    settings = read_config(write_config(tmp_path, gate=lists)).gate
+    assert settings.allow_external == ("liba.so", "libb.so.[01]")
+    assert settings.waive == ("exec-stack:a*", "size-budget")
+
+
+def test_the_gate_can_require_a_feature_of_a_recipe_given_by_its_path(night_of, tmp_path):
+    with (tmp_path / "app/recipe.toml").open("a") as recipe:
+        recipe.write('\n[[features.fast.evidence]]\nlibrary = "libapp.so"\ntext = ["go_fast"]')
+    tonight = night_of("1", gate='require = "fast"')
+    library = compile_library(tmp_path / "libapp.so", "void go_fast(void) {}")
+    tonight.wheels()[0].unlink()
+    make_wheel(
+        tonight.wheels_dir, "app", {"app/__init__.py": "FAULT = ''", "app/libapp.so": library}
+    )
+    night = gate(tonight)
+    assert problems(night) == ""
+    assert night.targets[0].features["fast"].state == "built"
+
+
 def test_a_damaged_record_of_a_past_night_does_not_stop_tonight(night_of, tmp_path):
     (tmp_path / "nights/1").mkdir(parents=True)
     (tmp_path / "nights/1/night.json").write_text("<html>")

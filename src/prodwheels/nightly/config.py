@@ -11,13 +11,9 @@ from prodwheels.index import is_url
 from prodwheels.plan import Choice
 from prodwheels.recipe import Profile
 from prodwheels.recipe.base import Table
-from prodwheels.recipe.condition import Names
+from prodwheels.recipe.condition import Names, as_list
 from prodwheels.recipe.validation import validate
-from prodwheels.targets import Target, parse_targets
-
-
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+from prodwheels.targets import Target, parse_targets, split_words
 
 
 def _lower_case(value: object) -> object:
@@ -27,7 +23,7 @@ def _lower_case(value: object) -> object:
 
 
 def _targets(value: object) -> tuple[Target, ...]:
-    texts = _listed(value)
+    texts = as_list(value)
     if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
         raise ValueError('should be text, such as "gfx942, sm_90", or a list of it')
     try:
@@ -43,7 +39,8 @@ def _folder(text: str) -> str:
 
 
 Key = Annotated[str, AfterValidator(str.lower)]
-Words = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Words = Annotated[tuple[str, ...], BeforeValidator(as_list)]
+Globs = Annotated[Words, AfterValidator(lambda lists: tuple(split_words(*lists)))]
 Targets = Annotated[tuple[Target, ...], PlainValidator(_targets)]
 
 
@@ -71,8 +68,8 @@ class Gate(Table):
     require_gpu_pass: Targets = Field(
         default=(), description="Targets that must pass on a real GPU."
     )
-    allow_external: Words = Field(default=(), description="Libraries that users' machines provide.")
-    waive: Words = Field(default=(), description="Errors of `check` that count as warnings.")
+    allow_external: Globs = Field(default=(), description="Libraries that users' machines provide.")
+    waive: Globs = Field(default=(), description="Errors of `check` that count as warnings.")
     skips: str = Field(default="", description="The file of known failures.")
     installers: Names[Literal["pip", "uv"]] = Field(
         default=("pip", "uv"), min_length=1, description="What to install with."

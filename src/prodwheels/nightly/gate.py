@@ -18,7 +18,6 @@ from prodwheels.nightly.record import BuildRecord, Night, Outcome, Stage
 from prodwheels.nightly.report import write_reports
 from prodwheels.nightly.tonight import Tonight
 from prodwheels.process.redact import redacted
-from prodwheels.recipe import feature_evidence
 from prodwheels.smoke import Results, SmokeOptions, Verdict, judge, merge, smoke_wheels
 from prodwheels.targets import by_backend
 
@@ -112,7 +111,7 @@ class _Gate:
             targets=[target for target in config.targets if target.backend != "cpu"],
             require=config.gate.require,
             allow_external=config.gate.allow_external,
-            evidence=feature_evidence(self.tonight.recipe_dirs),
+            evidence=self.tonight.evidence(),
             waive=config.gate.waive,
         )
         errors = [described(f) for f in self.report.findings if f.severity == "error"]
@@ -120,7 +119,7 @@ class _Gate:
         return _stage("check", errors, f"errors: {len(errors)}, warnings: {others}")
 
     def compare(self) -> Stage:
-        self.summary = summarize(self.wheels, evidence=feature_evidence(self.tonight.recipe_dirs))
+        self.summary = summarize(self.wheels, evidence=self.tonight.evidence())
         if not self.last_good:
             return _stage("compare", note="no good night yet", status="not run")
         self.changes = _worth_reading(compare(self.last_good.summary, self.summary).changes)

@@ -10,11 +10,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
-from prodwheels.check import CODES
-from prodwheels.errors import InputError, suggest
+from prodwheels.check import validate_waivers
+from prodwheels.errors import InputError, refuse_unknown
 from prodwheels.files import read_text
 from prodwheels.nightly.config import Config, read_config
 from prodwheels.recipe import feature_evidence, load_recipe
+from prodwheels.scan import Rules
 from prodwheels.smoke import Skip, read_skips
 
 NIGHT_NAME = re.compile(r"[0-9]+(\.[0-9]+)*")
@@ -60,19 +61,19 @@ class Tonight:
     def _look_up_names(self, file: Path) -> None:
         build, gate = self.config.build, self.config.gate
         with _blaming(file, "recipe-dirs"):
-            features = feature_evidence(self.recipe_dirs)
+            feature_evidence(self.recipe_dirs)
         with _blaming(file, "recipes"):
             recipes = [load_recipe(recipe, self.recipe_dirs) for recipe in self.recipes]
-        features |= {name: () for recipe in recipes for name in recipe.features}
+        features = self.evidence()
         for key, kind, names, known in (
             ("sources", "recipe", build.sources, [recipe.name for recipe in recipes]),
             ("features", "feature", build.features, features),
             ("require", "feature", gate.require, features),
-            ("waive", "finding code", [waiver.partition(":")[0] for waiver in gate.waive], CODES),
         ):
             with _blaming(file, key):
-                for name in (name for name in names if name not in known):
-                    raise InputError(f"unknown {kind} '{name}'", suggest(name, known))
+                refuse_unknown(kind, names, known)
+        with _blaming(file, "waive"):
+            validate_waivers(gate.waive)
         with _blaming(file, "require-gpu-pass"):
             built = {target.base for target in self.config.targets}
             for target in (t for t in gate.require_gpu_pass if t.base not in built):
@@ -82,6 +83,9 @@ class Tonight:
 
     def path(self, written: str) -> Path:
         return self.base / Path(written).expanduser()
+
+    def evidence(self) -> Rules:
+        return feature_evidence(self.recipe_dirs, self.recipes)
 
     def skips(self) -> tuple[Skip, ...]:
         return read_skips(self.path(self.config.gate.skips)) if self.config.gate.skips else ()

@@ -38,10 +38,12 @@ def load_recipe(name: str, folders: Sequence[Path] = ()) -> Recipe:
     return _load(file, files, passed=())[0]
 
 
-def feature_evidence(folders: Sequence[Path] = ()) -> dict[str, tuple[Evidence, ...]]:
-    """What proves each feature, gathered from every recipe."""
+def feature_evidence(
+    folders: Sequence[Path] = (), also: Sequence[str] = ()
+) -> dict[str, tuple[Evidence, ...]]:
+    """What proves each feature, gathered from every recipe. `also` may name some by path."""
     evidence: dict[str, dict[Evidence, None]] = {}
-    for name in dict(recipe_files(folders)):
+    for name in dict.fromkeys((*dict(recipe_files(folders)), *also)):
         for feature_name, feature in load_recipe(name, folders).features.items():
             evidence.setdefault(feature_name, {}).update(dict.fromkeys(feature.evidence))
     return {name: tuple(rules) for name, rules in evidence.items()}
