@@ -14,10 +14,15 @@ TIMEOUT_SECONDS = 10.0
 
 def detect_gpus() -> list[str]:
     """Each processor once, in device order, as HIP will see it."""
-    found = list(dict.fromkeys(_from_driver() or _from_offload_arch()))
+    found = list(dict.fromkeys(devices()))
     # The usual way to run a Radeon on its sibling's code. The driver knows nothing of it.
     override = re.fullmatch(r"(\d+)\.(\d+)\.(\d+)", os.environ.get("HSA_OVERRIDE_GFX_VERSION", ""))
     return [_processor(*map(int, override.groups()))] if found and override else found
+
+
+def devices() -> list[str]:
+    """Each device's own processor."""
+    return _from_driver() or _from_offload_arch()
 
 
 def _processor(major: int, minor: int, stepping: int) -> str:

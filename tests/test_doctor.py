@@ -1,9 +1,12 @@
+import os
 import sys
 
 import pytest
 
+from prodwheels.environment.gpus import detect_gpus, find_gpus
 from support.gpu_code import embedding, hip_library, kpack, kpack_reference, relabelled_bundle
 from support.native import compile_library, make_wheel
+from support.releasing import pretend_gpus
 from support.toolchains import cuda_toolchain, rocm_toolchain
 from support.tools import fresh_venv, need, prodwheels, prodwheels_json, run
 
@@ -135,6 +138,15 @@ def test_an_amd_gpu_with_no_kernels_installed(site):
     assert problem["message"].endswith("has no kernels for gfx942, only for gfx90a")
     assert problem["fix"].endswith("'app[device-gfx942]==1.0'")
     assert "built for rocm" in site.doctor("app", "--targets", "sm_90")["no-kernels"]["message"]
+
+
+def test_a_gpu_counts_as_what_hip_is_told_it_is(tmp_path, monkeypatch):
+    programs = pretend_gpus(tmp_path / "bin", "offload-arch", "gfx1031")
+    monkeypatch.setenv("PATH", f"{programs}:{os.environ['PATH']}")
+    monkeypatch.setenv("HSA_OVERRIDE_GFX_VERSION", "10.3.0")
+    assert [str(gpu) for gpu in detect_gpus() if gpu.backend == "rocm"] == ["gfx1030"]
+    if not os.path.exists("/dev/kfd"):  # A smoke test's pass is for the GPU that really ran it.
+        assert list(find_gpus("rocm")) == ["gfx1031"]
 
 
 def test_spirv_serves_any_amd_gpu(site):

@@ -16,7 +16,7 @@ _ASK_THE_RUNTIME = """
 import sys
 sys.path.insert(0, sys.argv[1])
 from rocm_sdk import _gpus
-print(*(_gpus._from_driver() or _gpus._from_offload_arch()))
+print(*(_gpus.detect_gpus() if sys.argv[2] == "as-hip" else _gpus.devices()))
 """
 
 
@@ -29,7 +29,7 @@ class Gpu:
 def detect_gpus() -> tuple[Target, ...]:
     """The targets to advise on. The variable that AMD's tools obey replaces the AMD GPUs."""
     forced = os.environ.get(_FORCED, "").strip()
-    amd = parse_targets(forced) if forced else tuple(map(Gfx, find_gpus("rocm")))
+    amd = parse_targets(forced) if forced else tuple(map(Gfx, _amd_devices(as_hip=True)))
     return (*amd, *(Sm(int(name.removeprefix("sm_"))) for name in find_gpus("cuda")))
 
 
@@ -53,9 +53,10 @@ def _choosing(backend: Backend, device: int) -> dict[str, str]:
     return {"CUDA_VISIBLE_DEVICES": str(device), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
 
 
-def _amd_devices() -> list[str]:
-    runtime = str(resources.runtime_dir().parent)
-    return _output([sys.executable, "-IB", "-c", _ASK_THE_RUNTIME, runtime]).split()
+def _amd_devices(as_hip: bool = False) -> list[str]:
+    """`as_hip` gives the processors whose code HIP loads, which a variable can override."""
+    runtime, view = str(resources.runtime_dir().parent), "as-hip" if as_hip else "real"
+    return _output([sys.executable, "-IB", "-c", _ASK_THE_RUNTIME, runtime, view]).split()
 
 
 def _nvidia_devices() -> list[str]:
