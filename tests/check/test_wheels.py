@@ -1,5 +1,6 @@
 """Findings about archives, tags, metadata and sets of variants."""
 
+import io
 import re
 import struct
 import zipfile
@@ -7,6 +8,7 @@ import zipfile
 import pytest
 
 from prodwheels.check import CODES
+from prodwheels.repair import repair_wheel
 from support.gpu_code import cuda_fatbin, cuda_library, hip_bundle, hip_library
 from support.native import compile_library
 from support.repairing import adder, extension
@@ -218,3 +220,17 @@ def test_command(tmp_path, wheel):
 def test_the_manual_has_a_row_for_each_finding():
     rows = re.findall(r"^\| `([a-z-]+)` \|", (REPO / "docs/check.md").read_text(), re.MULTILINE)
     assert [row for row in rows if row in CODES] == list(CODES)
+
+
+def test_data_descriptors_are_a_warning_that_repair_mends(tmp_path, wheel, check):
+    class Pipe(io.BytesIO):
+        def seek(self, *arguments):
+            raise OSError
+
+    path, streamed = wheel("app"), Pipe()
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(streamed, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name))
+    path.write_bytes(streamed.getvalue())
+    assert "PyPI" in check([path], "warning damaged-archive").findings[0].message
+    check([repair_wheel(path, [], tmp_path / "out").wheel])

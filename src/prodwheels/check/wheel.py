@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from prodwheels.archive.zipformat import DESCRIPTOR_FLAG
 from prodwheels.check.model import Code, Finding, Severity
 from prodwheels.scan import WheelReport
 
@@ -22,6 +23,10 @@ def _damage(wheel: WheelReport) -> Iterator[_Fault]:
         yield "damaged-archive", "error", problem.member, problem.message, REPACK
     if rest := wheel.problems[_MAX_ARCHIVE_PROBLEMS:]:
         yield "damaged-archive", "error", "", f"it has {len(rest)} more faults", REPACK
+    if any(member.flags & DESCRIPTOR_FLAG for member in wheel.members):
+        message = "it has ZIP data descriptors: pip and uv install it, but PyPI refuses the upload"
+        fix = "Write it again with `prodwheels repair` or `prodwheels pack`."
+        yield "damaged-archive", "warning", "", message, fix
     for path, message, damaged in wheel.unread:
         if damaged:
             yield "damaged-elf", "error", path, message, _RELINK
