@@ -9,10 +9,10 @@ from pathlib import Path
 
 from prodwheels import patchelf, process
 from prodwheels.binary import read_elf
+from prodwheels.binary.forwarder import forwarding_library
 from prodwheels.errors import ProdwheelsError
 from prodwheels.machine import usable_cores
 from prodwheels.sdk.contents import PACKAGES, Contents
-from prodwheels.sdk.forwarder import forwarding_library
 from prodwheels.sdk.gpu_code import Selection
 from prodwheels.sdk.inventory import Binary
 from prodwheels.sdk.prefix import Prefix

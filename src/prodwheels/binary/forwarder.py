@@ -2,40 +2,35 @@
 
 Wheels cannot hold links, and a copy would be loaded twice. dlsym on a handle also searches
 what the library needs, so this one answers for its target. It is written, not linked, because
-making an SDK needs no compiler.
+neither `sdk` nor `repair` needs a compiler.
 """
 
 from pathlib import Path
 from struct import pack
 
+from prodwheels.binary import dynamic as dt
 from prodwheels.binary.layout import PT_DYNAMIC, PT_GNU_STACK, PT_LOAD
 
-_DT_NEEDED, _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ, _DT_SYMENT, _DT_RPATH = (
-    1,
-    4,
-    5,
-    6,
-    10,
-    11,
-    15,
-)
 _HEADER_SIZE, _SEGMENT_SIZE, _SYMBOL_SIZE, _READ_WRITE = 64, 56, 24, 6
 
 
-def forwarding_library(target: Path, soname: str, search_path: str) -> bytes:
-    """A 64-bit library for the same machine as `target`, which it finds on `search_path`."""
-    strings = f"\0{soname}\0{search_path}\0".encode()
+def forwarding_library(target: Path, soname: str, search_path: str, label: str = "") -> bytes:
+    """A 64-bit library for the same machine as `target`, which it finds on `search_path`.
+
+    It has no SONAME. `label` only keeps two forwarders to one library from being the same bytes.
+    """
+    strings = "\0".join(("", *filter(None, (soname, search_path, label)), "")).encode()
     symbols = _HEADER_SIZE + 3 * _SEGMENT_SIZE
     tables = bytes(_SYMBOL_SIZE) + pack("<4I", 1, 1, 0, 0)  # The null symbol, and its hash table.
     dynamic_at = symbols + len(tables)
     entries = {
-        _DT_NEEDED: 1,
-        _DT_RPATH: len(soname.encode()) + 2,
-        _DT_SYMTAB: symbols,
-        _DT_SYMENT: _SYMBOL_SIZE,
-        _DT_HASH: symbols + _SYMBOL_SIZE,
-        _DT_STRSZ: len(strings),
-        _DT_STRTAB: dynamic_at + 8 * 16,
+        dt.DT_NEEDED: 1,
+        dt.DT_RPATH: len(soname.encode()) + 2,
+        dt.DT_SYMTAB: symbols,
+        dt.DT_SYMENT: _SYMBOL_SIZE,
+        dt.DT_HASH: symbols + _SYMBOL_SIZE,
+        dt.DT_STRSZ: len(strings),
+        dt.DT_STRTAB: dynamic_at + 8 * 16,
         0: 0,
     }
     dynamic = b"".join(pack("<QQ", tag, value) for tag, value in entries.items())
