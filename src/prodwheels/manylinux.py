@@ -50,6 +50,11 @@ def is_system_library(name: str) -> bool:
     return name in system_libraries() or bool(_LOADER.fullmatch(name))
 
 
+def belongs_to_system(name: str) -> bool:
+    """Whether this SONAME is left to the user's machine: manylinux's, or the driver's."""
+    return is_system_library(name) or name in DRIVER_LIBRARIES
+
+
 @cache
 def system_libraries() -> frozenset[str]:
     return frozenset(name for policy in _policies() for name in policy.libraries)

@@ -1,5 +1,6 @@
-"""Where the recipes, the CMake modules and the runtime's source are."""
+"""Where the recipes, the CMake modules, the runtime's source and the work folder are."""
 
+import os
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent
@@ -24,3 +25,8 @@ def cmake_dir() -> Path:
 def runtime_dir() -> Path:
     """The source of the `rocm_sdk` package, to be copied into wheels, never imported."""
     return _data("rocm_sdk")
+
+
+def work_dir(given: Path | None) -> Path:
+    cache_home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return (given or cache_home / "prodwheels").resolve()

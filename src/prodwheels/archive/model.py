@@ -35,14 +35,6 @@ class Member:
     flags: int = 0
     file_type: int = stat.S_IFREG
 
-    @property
-    def installed_name(self) -> str:
-        """The path in site-packages; a member that goes elsewhere keeps its own name."""
-        top, _, rest = self.name.partition("/")
-        if top.endswith(".data") and rest.startswith(("purelib/", "platlib/")):
-            return rest.partition("/")[2]
-        return self.name
-
 
 @dataclass(frozen=True, slots=True)
 class RecordEntry:

@@ -1,5 +1,6 @@
 """AMD's kpack archives, which hold the code objects that were split out of libraries."""
 
+import re
 from dataclasses import dataclass
 from struct import Struct
 from typing import Any
@@ -21,6 +22,11 @@ class KpackReference:
 
     name: str
     search_paths: tuple[str, ...]  # From the library's folder; @GFXARCH@ stands for a target.
+
+    @property
+    def globs(self) -> list[str]:
+        """Its archives, for any target. Early splits name a manifest that lists those beside it."""
+        return [re.sub(r"@GFXARCH@|[^/]*\.kpm$", "*", path) for path in self.search_paths]
 
 
 def read_kpack(archive: Region, allowance: Allowance | None = None) -> dict[str, dict[str, int]]:

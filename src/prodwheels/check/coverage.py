@@ -138,11 +138,7 @@ def _split_code(binary: Binary, path: str, packs: list[KernelData]) -> GpuCode:
     """A library's code, put together again from the kpack archives that it would find."""
     assert binary.kpack
     folder = posixpath.dirname(path)
-    # Early splits name a manifest that lists the archives beside it.
-    patterns = [
-        posixpath.normpath(posixpath.join(folder, re.sub(r"@GFXARCH@|[^/]*\.kpm$", "*", search)))
-        for search in binary.kpack.search_paths
-    ]
+    patterns = [posixpath.normpath(posixpath.join(folder, glob)) for glob in binary.kpack.globs]
     fat_binaries: dict[str, dict[str, int]] = {}
     for pack in packs:
         if any(fnmatchcase(pack.path, pattern) for pattern in patterns):

@@ -54,10 +54,8 @@ class Install:
         return Loader(self.files, external=self.is_external)
 
     def is_external(self, name: str) -> bool:
-        return (
-            manylinux.is_system_library(name)
-            or name in manylinux.DRIVER_LIBRARIES
-            or any(fnmatchcase(name, allowed) for allowed in self._allowed)
+        return manylinux.belongs_to_system(name) or any(
+            fnmatchcase(name, glob) for glob in self._allowed
         )
 
     def pulled_in(

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from prodwheels import resources
 from prodwheels.cli import therock
 from prodwheels.errors import InputError, suggest
 
@@ -124,8 +125,7 @@ def find_python(name: str) -> Path:
 
 
 def work_dir_of(args: argparse.Namespace) -> Path:
-    cache_home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(args.work_dir or cache_home / "prodwheels").resolve()
+    return resources.work_dir(args.work_dir)
 
 
 def _recipes(args: argparse.Namespace) -> "tuple[dict[str, Recipe], dict[str, Path]]":

@@ -56,11 +56,8 @@ def _packed_code(binary: Binary) -> Iterator[str]:
     if not binary.kpack:
         return
     folder = glob.escape(os.path.dirname(binary.path))
-    for search in binary.kpack.search_paths:
-        # Early splits name a manifest that lists the archives beside it.
-        for archive in glob.glob(
-            os.path.join(folder, re.sub(r"@GFXARCH@|[^/]*\.kpm$", "*", search))
-        ):
+    for pattern in binary.kpack.globs:
+        for archive in glob.glob(os.path.join(folder, pattern)):
             with suppress(InputError):
                 for data in scan_library(Path(archive)).kernel_data:
                     for key, sizes in data.kpack.items():

@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from prodwheels import manylinux
 from prodwheels.errors import InputError, ProdwheelsError, suggest
 from prodwheels.linkage import Library, Loader, WheelFiles, by_name
+from prodwheels.manylinux import belongs_to_system
 from prodwheels.repair.graft import Grafter
 from prodwheels.repair.model import RepairOptions
 from prodwheels.repair.providers import Provided, Provider, Providers
@@ -35,7 +35,7 @@ class Resolution:
         return [library for library in self.needs if isinstance(library, Provided)]
 
     def is_external(self, name: str) -> bool:
-        return name in self.trusted or _belongs_to_system(name)
+        return name in self.trusted or belongs_to_system(name)
 
 
 def reached_directly(files: WheelFiles, path: str) -> dict[str, str]:
@@ -125,7 +125,7 @@ class Resolver:
             queue, self._queue = self._queue, []
             names = {name for library in queue for name in library.elf.needed}
             self._providers.read_ahead(
-                name for name in names if not _belongs_to_system(name) and name not in self._by_name
+                name for name in names if not belongs_to_system(name) and name not in self._by_name
             )
             for library in queue:
                 if isinstance(library, Own):
@@ -139,7 +139,7 @@ class Resolver:
             short = posixpath.basename(name)
             if name in reached:
                 self._link(own, name, self._own[reached[name]])
-            elif _belongs_to_system(name):
+            elif belongs_to_system(name):
                 continue
             elif short in self._by_name:
                 self._link(own, name, self._nearest(own, self._by_name[short]))
@@ -156,7 +156,7 @@ class Resolver:
         if library.set_up_by:
             self._imported.add(provider)
         for name in library.elf.needed:
-            if _belongs_to_system(name):
+            if belongs_to_system(name):
                 continue
             if library.set_up_by and not provider.seems_to_have(name):
                 self._result.trusted.add(name)  # That package's own affair.
@@ -185,10 +185,6 @@ class Resolver:
             return len(posixpath.commonpath([own.path, other.path]))
 
         return self._own[max(candidates, key=shared_length).path]
-
-
-def _belongs_to_system(name: str) -> bool:
-    return manylinux.is_system_library(name) or name in manylinux.DRIVER_LIBRARIES
 
 
 def _missing_libraries(missing: Mapping[str, list[str]]) -> ProdwheelsError:

@@ -41,6 +41,5 @@ def move_scripts(
 def _lacks(own: Own, files: WheelFiles, options: RepairOptions) -> bool:
     unreached = set(own.elf.needed) - set(reached_directly(files, own.path))
     return any(
-        not manylinux.is_system_library(name) and not options.allows(name)
-        for name in unreached - manylinux.DRIVER_LIBRARIES
+        not manylinux.belongs_to_system(name) and not options.allows(name) for name in unreached
     )

@@ -18,7 +18,7 @@ from prodwheels.errors import ProdwheelsError
 from prodwheels.machine import usable_cores
 from prodwheels.scan.evidence import Rules
 from prodwheels.scan.file import MAGICS, scan_file
-from prodwheels.scan.model import Contents, GpuCode, KernelData, Unread, WheelReport
+from prodwheels.scan.model import Contents, GpuCode, KernelData, Unread, WheelReport, installed_path
 
 _MAX_THREADS = 16
 _IN_MEMORY = 4 << 20
@@ -149,7 +149,7 @@ class _Scan:
 
 
 def _tells_of_loading(member: Member, text: bytes) -> bool:
-    name = member.installed_name
+    name = installed_path(member.name)
     is_top = name.partition("/")[2] == "__init__.py"
     return is_top or name.endswith(_REGISTRIES) or any(word in text for word in _LOADING_WORDS)
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from prodwheels.errors import InputError, ProdwheelsError, suggest
-from prodwheels.sdk.dependencies import closure, needs_of, uses_of
+from prodwheels.linkage import dependencies_first
+from prodwheels.sdk.dependencies import needs_of, uses_of
 from prodwheels.sdk.inventory import Binary, Inventory, version_key
 from prodwheels.sdk.prefix import LLVM
 
@@ -62,8 +63,8 @@ def choose_contents(inventory: Inventory, roots: Sequence[str] | None, devel: bo
     stems = {binary.stem.lower(): binary for binary in own if binary.is_library}
     whole = roots is None
     start = [b for b in own if b.is_library] if roots is None else _find_roots(roots, names)
-    libraries = set(closure(start, uses_of))
-    _refuse_missing(closure(start, needs_of))
+    libraries = set(dependencies_first(start, uses_of))
+    _refuse_missing(dependencies_first(start, needs_of))
 
     def wanted(path: str) -> bool:
         if _COMPILER.match(path):
@@ -79,13 +80,15 @@ def choose_contents(inventory: Inventory, roots: Sequence[str] | None, devel: bo
             contents.warnings.append(f"{binary.path} is left out: {lacking}")
         else:
             contents.binaries.append(binary)
-    contents.binaries = closure(contents.binaries, needs_of)
+    contents.binaries = dependencies_first(contents.binaries, needs_of)
     shipped = set(contents.binaries)
     for binary in contents.binaries:
         binary.opens = {name: other for name, other in binary.opens.items() if other in shipped}
         binary.package = _package_of(binary, stems)
     # Core has to work alone, so whatever it links joins it.
-    for binary in closure((b for b in contents.binaries if b.package == "core"), needs_of):
+    for binary in dependencies_first(
+        (b for b in contents.binaries if b.package == "core"), needs_of
+    ):
         binary.package = "core"
     contents.short_names = {b: names[b] for b in contents.binaries if b.is_library}
     for path, source in inventory.data.items():
@@ -119,7 +122,9 @@ def _find_roots(roots: Sequence[str], names: dict[Binary, str]) -> list[Binary]:
 
 
 def _missing_under(binary: Binary) -> str:
-    lacking = next((other for other in closure([binary], needs_of) if other.missing), None)
+    lacking = next(
+        (other for other in dependencies_first([binary], needs_of) if other.missing), None
+    )
     return (
         f"{lacking.source.name} needs {lacking.missing[0]}, which was not found" if lacking else ""
     )

@@ -3,11 +3,11 @@
 import mmap
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from prodwheels.binary import FormatError, read_elf
-from prodwheels.manylinux import DRIVER_LIBRARIES, is_system_library
+from prodwheels.manylinux import belongs_to_system
 from prodwheels.sdk.inventory import Binary, Inventory
 from prodwheels.sdk.prefix import LLVM, MACHINE, MULTIARCH, Prefix
 
@@ -30,7 +30,7 @@ def resolve_needs(inventory: Inventory, prefix: Prefix) -> None:
     folders = [*prefix.library_folders, *_system_folders(root)]
     for binary in inventory.binaries:  # It grows as foreign libraries are found.
         for name in binary.elf.needed:
-            if is_system_library(name) or name in DRIVER_LIBRARIES:
+            if belongs_to_system(name):
                 continue
             if name not in known and (found := _find_foreign(name, binary, folders)):
                 known[name] = known.setdefault(found.elf.soname or name, found)
@@ -52,22 +52,6 @@ def find_opens(inventory: Inventory) -> None:
         for library in inventory.binaries:
             if library.is_library and library.stem in _ALSO_OPENS.get(binary.stem, ()):
                 binary.opens[library.name] = library
-
-
-def closure(start: Iterable[Binary], edges: Callable[[Binary], Iterable[Binary]]) -> list[Binary]:
-    """Everything that can be reached, each after what it leads to."""
-    order: list[Binary] = []
-    seen: set[Binary] = set()
-    stack: list[tuple[Binary | None, Iterator[Binary]]] = [(None, iter(start))]
-    while stack:
-        binary, rest = stack[-1]
-        if following := next((other for other in rest if other not in seen), None):
-            seen.add(following)
-            stack.append((following, iter(edges(following))))
-        else:
-            stack.pop()
-            order += [binary] if binary else []
-    return order
 
 
 def needs_of(binary: Binary) -> Iterable[Binary]:

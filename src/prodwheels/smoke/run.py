@@ -14,7 +14,7 @@ import packaging
 from packaging.tags import Tag, parse_tag
 from packaging.utils import parse_wheel_filename
 
-from prodwheels import process
+from prodwheels import process, resources
 from prodwheels.environment import Venv, isolated_environment
 from prodwheels.environment.gpus import find_gpus
 from prodwheels.errors import InputError
@@ -68,8 +68,7 @@ def smoke_index(index: str, packages: Sequence[str], options: SmokeOptions) -> R
 @contextmanager
 def _scratch(work_dir: Path | None) -> Iterator[Path]:
     # Not /tmp: it is often in memory, or mounted so that no library in it can be loaded.
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    parent = (work_dir or cache / "prodwheels").resolve()
+    parent = resources.work_dir(work_dir)
     parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="smoke-", dir=parent) as folder:
         yield Path(folder)

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from prodwheels.archive import WheelReader
-from prodwheels.scan import scan_wheel
+from prodwheels.scan import installed_path, scan_wheel
 from prodwheels.targets import BACKENDS, Backend
 
 _PROCESSOR = re.compile(r"gfx[0-9a-f]+(?![\w-])|sm_\d+")
@@ -45,7 +45,7 @@ def read_wheel(path: Path) -> Wheel:
                 requires.append(Requirement(str(text)))
             except InvalidRequirement:
                 continue  # The installer will say so, in the words that users would see.
-        packages = _packages(member.installed_name for member in reader.members)
+        packages = _packages(installed_path(member.name) for member in reader.members)
         return Wheel(path, reader.name, reader.version, tuple(requires), packages)
 
 
