@@ -52,6 +52,15 @@ def test_a_cmake_error_keeps_its_explanation(tmp_path):
     assert "roctracer was not found" in error.message
 
 
+def test_a_compiler_that_fails_cmakes_first_test_shows_why(tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text("cmake_minimum_required(VERSION 3.21)\nproject(a C)")
+    env = {"CC": str(need("gcc")), "LDFLAGS": "-fuse-ld=absent"}
+    error = failure(
+        tmp_path, f"{need('cmake')} -G Ninja -DCMAKE_MAKE_PROGRAM={need('ninja')} .", env
+    )
+    assert "error: unrecognized command-line option" in error.message
+
+
 def test_an_unrecognised_failure_shows_the_end_and_the_signal(tmp_path):
     error = failure(tmp_path, "seq 500; kill -KILL $$")
     assert error.message.startswith("the build failed (Killed)")

@@ -8,7 +8,7 @@ _CAUSE = re.compile(
     r"""
       ^\S.*:\d+(:\d+)?:\ (fatal\ )?error:      # gcc and clang
     | ^\S.*\(\d+\):\ (catastrophic\ )?error    # nvcc's front end
-    | ^(\S*/)?(clang|g?cc|g\+\+|c\+\+|cc1|ld|lld|hipcc|ninja)[\w.+-]*:\ (fatal\ )?error
+    | ^(\S*/)?(clang|g?cc|g\+\+|c\+\+|cc1|collect2|ld|lld|hipcc|ninja)[\w.+-]*:\ (fatal\ )?error
     | ^(\S*/)?ld[\w.]*:\ cannot\ find
     | ^(nvcc|ptxas|nvlink).*\ (fatal|error)\s*:
     | ^(fatal\ )?error:\ (?!subprocess-exited|metadata-generation|command\ )
@@ -25,7 +25,7 @@ _CAUSE = re.compile(
 _SYMPTOM = re.compile(r"^FAILED: |^(\w+\.)*\w+(Error|Exception): ")
 _END_OF_ERROR = re.compile(r"^\[\d+/\d+\] |^ninja: build stopped|^FAILED: |errors? generated|^-- ")
 _LEAD_IN = re.compile(r"^In file included from |^\s+from .*[:,]$|: In (function|instantiation)")
-_MOST_LINES = 12
+_MOST_LINES = 15
 _WIDEST = 400
 
 
@@ -40,6 +40,8 @@ class FirstError:
 
     def feed(self, line: str) -> None:
         line = _COLOUR.sub("", line.rstrip())
+        if not line:  # CMake's errors are half blank, and end with their cause.
+            return
         shown = line if len(line) <= _WIDEST else line[:_WIDEST] + " ..."
         if self._open:
             self._open = len(self._cause) < _MOST_LINES and not _END_OF_ERROR.search(line)
