@@ -125,3 +125,9 @@ def test_nvidias_wheels_follow_the_libraries_needed(tmp_path, version, expected)
         "libnccl.so.2",
     ]
     assert nvidia_requirements(toolchain, needed) == [f"nvidia-{r}" for r in expected.split()]
+
+
+def test_a_probe_uses_the_host_compiler_that_cmake_would(tmp_path):
+    cuda = cuda_toolchain(tmp_path)
+    env = {**os.environ, **cuda.env, "CUDAHOSTCXX": str(tmp_path / "absent-g++")}
+    assert "host compiler" in try_compile(cuda, Sm(90), env)

@@ -33,6 +33,9 @@ def try_compile(
             source = Path(folder, "probe.cu")
             source.write_text(_KERNEL)
         command = [str(toolchain.compiler), *_target_flags(target), *flags]
+        if toolchain.backend == "cuda" and env.get("CUDAHOSTCXX"):
+            # CMake reads this variable, and nvcc does not.
+            command.append(f"-ccbin={env['CUDAHOSTCXX']}")
         command += ["-c", str(source), "-o", "probe.o"]
         try:
             process.run(command, env=env, cwd=Path(folder), timeout=_TIMEOUT_SECONDS)
