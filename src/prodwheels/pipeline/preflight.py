@@ -7,8 +7,8 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from prodwheels.check import CODES
-from prodwheels.errors import InputError, ProdwheelsError, suggest
+from prodwheels.check import validate_waivers
+from prodwheels.errors import ProdwheelsError
 from prodwheels.machine import free_disk_gib
 from prodwheels.pipeline.context import BuildOptions, Context
 from prodwheels.pipeline.proof import described, findings_of
@@ -34,9 +34,7 @@ def refuse(problems: list[Problem]) -> None:
 def refuse_unknown_waivers(plan: Plan, options: BuildOptions) -> None:
     of_recipes = [(f"the {step.recipe.name} recipe", step.waive) for step in plan.steps]
     for origin, waivers in [("--waive", options.waive), *of_recipes]:
-        for code in (waiver.partition(":")[0] for waiver in waivers):
-            if code not in CODES:
-                raise InputError(f"{origin}: unknown finding code '{code}'", suggest(code, CODES))
+        validate_waivers(waivers, origin)
 
 
 def check_targets(context: Context) -> list[Problem]:
