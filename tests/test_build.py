@@ -38,6 +38,15 @@ def test_a_changed_input_rebuilds_only_what_depends_on_it(sample):
     assert files == set(CMAKE_PROJECT)
 
 
+def test_a_compiler_replaced_behind_a_launcher_rebuilds_everything(tmp_path):
+    sample, compiler = Sample(tmp_path).write(), tmp_path / "own-cc"
+    sample.env["CC"] = f"env {compiler}"
+    for flag in ("-O1", "-O2"):
+        compiler.write_text(f'#!/bin/sh\nexec {need("gcc")} {flag} "$@"\n')
+        compiler.chmod(0o755)
+        assert sample.recompiled_by() == {"first", "second", "tracer"}
+
+
 def test_a_wheel_that_is_repaired_again_to_the_same_bytes_is_not_new(sample):
     (wheel,) = sample.step.glob("repaired/*.whl")
     before = wheel.stat().st_mtime_ns
@@ -111,6 +120,9 @@ def test_setuptools_projects_are_patched_prepared_and_pinned_to_each_other(tmp_p
         "base/recipe.toml": recipe("base", ""),
         "base/project/pyproject.toml": pyproject("base"),
         "base/project/base/__init__.py": "NUMBER = 2",
+        "aside/recipe.toml": recipe("aside", ""),
+        "aside/project/pyproject.toml": pyproject("aside"),
+        "aside/project/aside/__init__.py": "",
         "top/recipe.toml": recipe(
             "top",
             """depends = ["base"]
@@ -129,12 +141,14 @@ def test_setuptools_projects_are_patched_prepared_and_pinned_to_each_other(tmp_p
     }
     write(tmp_path / "recipes", files)
     result = prodwheels_json(
-        *("build", "top", "base", "--targets", "cpu", "--profile", "quick"),
+        *("build", "aside", "top", "base", "--targets", "cpu", "--profile", "quick"),
         *("--recipe-dir", tmp_path / "recipes", "--work-dir", tmp_path / "work"),
         *("--output-dir", tmp_path / "out"),
     )
     versions = [Path(wheel).name.split("-")[:2] for wheel in result["wheels"]]
-    assert versions == [["base", "1.0+cpu.quick.norelease"], ["top", "1.0+cpu.quick.norelease"]]
+    assert versions == [[name, "1.0+cpu.quick.norelease"] for name in ("aside", "base", "top")]
+    built_against = (tmp_path / "work/cpu-quick/top/venv").glob("lib/*/site-packages/*")
+    assert {"aside", "base"} & {path.name for path in built_against} == {"base"}
     python = fresh_venv(tmp_path / "venv")
     pip_install(python, "--no-index", "--find-links", tmp_path / "out", "top")
     assert run(python, "-c", "import base, top; print(top.ANSWER)").stdout == "42\n"

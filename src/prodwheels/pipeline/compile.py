@@ -56,8 +56,10 @@ def _included_files(step: Step) -> list[Path]:
 
 
 def _host_compilers(env: Mapping[str, str]) -> object:
-    names = (env.get("CC", "cc"), env.get("CXX", "c++"))
-    found = (shutil.which(name, path=env["PATH"]) for name in names)
+    commands = (env.get("CC", "cc"), env.get("CXX", "c++"))
+    # A command may be several words, as in CC="ccache gcc".
+    words = (word for command in commands for word in dict.fromkeys((command, *command.split())))
+    found = (shutil.which(name, path=env["PATH"]) for name in words)
     return identities(Path(program).resolve() for program in found if program)
 
 

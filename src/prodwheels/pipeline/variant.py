@@ -90,7 +90,7 @@ class VariantBuild:
     def build(self) -> None:
         set_up_cache(self.context)
         for step in self.context.variant.steps:
-            linked_against = list(self.wheels.values()) if step.recipe.depends else []
+            linked_against = self._wheels_for(step) if step.recipe.depends else []
             with counting_hits(self.context, step) as counts:
                 built = compile_wheel(
                     self.context, step, self._workspaces[step.recipe.name], linked_against
@@ -105,6 +105,17 @@ class VariantBuild:
 
     def _add(self, wheels: Sequence[Path]) -> None:
         self.wheels |= {distribution(wheel): wheel for wheel in wheels}
+
+    def _wheels_for(self, step: Step) -> list[Path]:
+        """The set so far, less what unrelated recipes built, whose changes must rebuild nothing."""
+        recipes = {canonicalize_name(s.recipe.name): s.recipe for s in self.context.variant.steps}
+        unrelated, pending = dict(self._by_recipe), [step.recipe]
+        while pending:
+            recipe = pending.pop()
+            for name in map(canonicalize_name, (*recipe.depends, *recipe.pins)):
+                if unrelated.pop(name, None):
+                    pending.append(recipes[name])
+        return [wheel for wheel in self.wheels.values() if wheel not in unrelated.values()]
 
     def _add_nvidia_wheels(self, step: Step, built: Path) -> None:
         toolchain = self.context.variant.toolchain
