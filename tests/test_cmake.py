@@ -3,6 +3,7 @@ import json
 import pytest
 
 from prodwheels.scan import scan_library
+from support.building import write
 from support.toolchains import cuda_toolchain, rocm_toolchain
 from support.tools import REPO, need, run
 
@@ -68,7 +69,6 @@ def test_cache_values_reach_a_project_that_forwards_nothing(tmp_path):
         "PRODWHEELS_FINAL_CXX_FLAGS": "-O0",
         "PRODWHEELS_INCLUDES": str(tmp_path / "late.cmake"),
     }
-    (tmp_path / "values.json").write_text(json.dumps(values))
     (tmp_path / "a.cpp").write_text(
         "#if defined(__OPTIMIZE__) || !defined(INCLUDED)\n#error the values were lost\n#endif\n"
     )
@@ -80,14 +80,55 @@ def test_cache_values_reach_a_project_that_forwards_nothing(tmp_path):
         add_library(a a.cpp)
         target_compile_options(a PRIVATE -O2)
     """
-    env = {
-        "CMAKE_TOOLCHAIN_FILE": MODULES / "ProdwheelsToolchain.cmake",
-        "PRODWHEELS_CACHE_FILE": tmp_path / "values.json",
-        "PRODWHEELS_CHAINED_TOOLCHAIN": tmp_path / "own.cmake",
-    }
+    env = loading(tmp_path, **values) | {"PRODWHEELS_CHAINED_TOOLCHAIN": tmp_path / "own.cmake"}
     configure(tmp_path, "CXX", body, env)
     run(need("cmake"), "--build", tmp_path / "out")
     assert (tmp_path / "out/seen").read_text() == f"ON|{awkward}|chained"
+
+
+def loading(folder, **values):
+    (folder / "values.json").write_text(json.dumps(values, default=str))
+    return {
+        "CMAKE_TOOLCHAIN_FILE": MODULES / "ProdwheelsToolchain.cmake",
+        "PRODWHEELS_CACHE_FILE": folder / "values.json",
+    }
+
+
+def test_hips_own_package_file_does_not_displace_the_caches_wrapper(tmp_path):
+    rocm, wrapper = rocm_toolchain(), tmp_path / "cached/hipcc"
+    write(tmp_path, {"cached/hipcc": f'#!/bin/sh\nexec "{rocm.compiler}" "$@"', "k.hip": KERNEL})
+    wrapper.chmod(0o755)
+    find_hip = next(rocm.prefix.glob("lib*/**/cmake/hip/FindHIP.cmake"))
+    # In the order that torch has them.
+    body = f"""
+        list(APPEND CMAKE_MODULE_PATH {find_hip.parent})
+        set(CMAKE_POLICY_VERSION_MINIMUM 3.5)
+        find_package(HIP MODULE REQUIRED)
+        find_package(hip CONFIG REQUIRED)
+        set_source_files_properties(k.hip PROPERTIES HIP_SOURCE_PROPERTY_FORMAT 1)
+        hip_add_library(k k.hip)
+    """
+    env = {**rocm.env, **loading(tmp_path, HIP_HIPCC_EXECUTABLE=wrapper)}
+    configure(tmp_path, "CXX", body, env)
+    (script,) = tmp_path.glob("out/**/k_generated_k.hip.o.cmake")
+    assert f'set(HIP_HIPCC_EXECUTABLE "{wrapper}")' in script.read_text()
+
+
+@pytest.mark.parametrize(
+    ("upstream", "said"),
+    [
+        ("", None),
+        ("set(USE_FLASH_ATTENTION OFF)", None),
+        ("set(USE_KINETO OFF)", "torch turned off USE_KINETO"),
+        ('set(LIBKINETO_NOCUPTI ON CACHE STRING "")', "torch found no CUPTI"),
+    ],
+)
+def test_a_switch_that_torch_drops_stops_the_configuration(tmp_path, upstream, said):
+    env = loading(tmp_path, PRODWHEELS_INCLUDES=REPO / "recipes/torch/switches.cmake")
+    env |= {"USE_CUDA": "ON", "USE_KINETO": "ON", "USE_FLASH_ATTENTION": "OFF"}
+    body = f'option(USE_CUDA "" ON)\noption(USE_KINETO "" ON)\n{upstream}'
+    result = configure(tmp_path, "NONE", body, env, status=1 if said else 0)
+    assert said in result.stderr if said else not result.stderr
 
 
 def test_a_file_that_clashes_with_the_precompiled_header_compiles_without_it(tmp_path):

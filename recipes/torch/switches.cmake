@@ -1,0 +1,22 @@
+# When torch cannot find what a feature needs, it turns the feature off and goes on. The wheel
+# would then be refused, hours later: stop at the end of configuring instead.
+function(prodwheels_refuse_dropped_switches)
+  set(dropped "")
+  foreach(switch USE_CUDA USE_ROCM USE_KINETO USE_FLASH_ATTENTION USE_ROCM_CK_GEMM
+                 USE_ROCM_CK_SDPA USE_FBGEMM_GENAI USE_MSLK)
+    set(asked "$ENV{${switch}}")
+    if(asked AND DEFINED ${switch} AND NOT ${switch})
+      list(APPEND dropped ${switch})
+    endif()
+  endforeach()
+  if(dropped)
+    list(JOIN dropped ", " dropped)
+    message(FATAL_ERROR "torch turned off ${dropped}, which the plan has on. Install what the "
+                        "log's warnings name, or give --feature NAME=off.")
+  elseif(USE_CUDA AND USE_KINETO AND LIBKINETO_NOCUPTI)
+    message(FATAL_ERROR "torch found no CUPTI, so Kineto would not trace the GPU. Set "
+                        "cmake.CUPTI_LIBRARY_PATH in a recipe, or give --feature kineto=off.")
+  endif()
+endfunction()
+
+cmake_language(DEFER CALL prodwheels_refuse_dropped_switches)
