@@ -1,6 +1,8 @@
-"""The quick profile's cut in Composable Kernel's instances, on a tree of the same form."""
+"""The quick profile's cuts in torch's GPU code, on trees of the same form."""
 
 import sys
+
+import pytest
 
 from support.building import write
 from support.tools import REPO, need, run
@@ -43,6 +45,62 @@ def test_only_the_general_instances_are_compiled_and_every_call_reaches_one(tmp_
     run(tmp_path / "main", status=42)
 
 
-def test_a_tree_without_composable_kernel_is_left_alone(tmp_path):
-    run(sys.executable, REPO / "recipes/torch/quick_ck.py", cwd=tmp_path)
+CUDA = "aten/src/ATen/native/cuda"
+LOOPS = """
+template <int Width> int launch() { static_assert(Width == 1, "too slow"); return 40; }
+template <class Op> int loop(bool contiguous) {
+  if (contiguous) { return launch<sizeof(Op)>(); } else { return launch<1>(); }
+}"""
+REDUCE = """
+template <int Width> int reduce_kernel() { static_assert(Width == 1, "too slow"); return 1; }
+int width() { return get_output_vec_size<scalar_t>(iter); }
+int reduce() {
+  switch (width()) {
+  case 4:
+    reduce_kernel<4>();
+  default:
+    return reduce_kernel<1>() + width();
+  }
+}"""
+
+
+def test_only_the_general_cuda_kernels_are_compiled_and_every_call_reaches_one(tmp_path):
+    main = '#include "CUDALoops.cuh"\n#include "Reduce.cuh"\n'
+    main += "int main() { return loop<int>(true) + reduce(); }"
+    write(tmp_path / CUDA, {"CUDALoops.cuh": LOOPS, "Reduce.cuh": REDUCE, "main.cpp": main})
+    run(sys.executable, REPO / "recipes/torch/quick_cuda.py", cwd=tmp_path)
+    run(need("g++"), "-std=c++17", f"{CUDA}/main.cpp", "-o", "main", cwd=tmp_path)
+    run(tmp_path / "main", status=42)
+
+
+def test_a_cuda_file_is_cut_wholly_or_not_at_all(tmp_path):
+    changed_upstream = REDUCE.replace("case 4", "case 8")
+    write(tmp_path / CUDA, {"Reduce.cuh": changed_upstream})
+    run(sys.executable, REPO / "recipes/torch/quick_cuda.py", cwd=tmp_path)
+    assert (tmp_path / CUDA / "Reduce.cuh").read_text() == changed_upstream + "\n"
+
+
+def test_united_cuda_files_hold_each_definition_once(tmp_path):
+    small = "#define TORCH_ASSERT_NO_OPERATORS\n"
+    files = {
+        "UnaryGeometricCos.cu": small + "int cosine() { return 1; }",
+        "UnarySign.cu": small + "int sign() { return 2; }",
+        "UnaryLog.cu": small + "int logarithm() { return 4; }",
+        "UnaryWithOperators.cu": """#ifdef TORCH_ASSERT_NO_OPERATORS
+            #error this file must stay apart
+            #endif
+            int cosine(), sign(), logarithm();
+            int main() { return cosine() + sign() + logarithm(); }""",
+    }
+    write(tmp_path / CUDA, files)
+    run(sys.executable, REPO / "recipes/torch/quick_unite.py", cwd=tmp_path)
+    sources = sorted(tmp_path.rglob("*.cu"))
+    assert len(sources) == 3
+    run(need("g++"), "-xc++", *sources, "-o", "main", cwd=tmp_path)
+    run(tmp_path / "main", status=7)
+
+
+@pytest.mark.parametrize("script", ["quick_ck.py", "quick_cuda.py", "quick_unite.py"])
+def test_a_tree_without_those_files_is_left_alone(tmp_path, script):
+    run(sys.executable, REPO / "recipes/torch" / script, cwd=tmp_path)
     assert list(tmp_path.iterdir()) == []
