@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.building import CMAKE_PROJECT, Sample, write
+from support.native import make_wheel
 from support.tools import fresh_venv, need, pip_install, prodwheels_json, run
 
 
@@ -95,6 +96,22 @@ def open_if_read(pipe):
         return os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
     except OSError:
         return None
+
+
+def test_a_given_wheel_finds_the_wheel_that_it_pins_in_this_build(tmp_path):
+    given = make_wheel(tmp_path, "base", {}, metadata=["Requires-Dist: pinned==1.0+cpu"])
+    for name, more in {"top": 'depends = ["base"]', "pinned": ""}.items():
+        files = {
+            "recipe.toml": f'schema = 1\nname = "{name}"\nsource.path = "{{recipe_dir}}/p"\n{more}',
+            "p/pyproject.toml": f'[project]\nname = "{name}"\nversion = "1.0"',
+        }
+        write(tmp_path / "recipes" / name, files)
+    result = prodwheels_json(
+        *("build", "top", "pinned", "--targets", "cpu", "--with", given),
+        *("--recipe-dir", tmp_path / "recipes", "--work-dir", tmp_path / "work"),
+        *("--output-dir", tmp_path / "out"),
+    )
+    assert {Path(w).name.split("-")[0] for w in result["wheels"]} == {"base", "pinned", "top"}
 
 
 def test_setuptools_projects_are_patched_prepared_and_pinned_to_each_other(tmp_path):

@@ -112,6 +112,8 @@ class VariantBuild:
         unrelated, pending = dict(self._by_recipe), [step.recipe]
         while pending:
             recipe = pending.pop()
+            if any(canonicalize_name(name) not in recipes for name in recipe.depends):
+                return list(self.wheels.values())  # A given wheel may pin any of them.
             for name in map(canonicalize_name, (*recipe.depends, *recipe.pins)):
                 if unrelated.pop(name, None):
                     pending.append(recipes[name])

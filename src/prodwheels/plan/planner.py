@@ -27,8 +27,9 @@ def make_plan(request: Request) -> Plan:
 
 
 def _in_dependency_order(recipes: tuple[Recipe, ...]) -> list[Recipe]:
-    by_name = {recipe.name: recipe for recipe in recipes}
-    graph = {r.name: [name for name in (*r.depends, *r.pins) if name in by_name] for r in recipes}
+    # Those that depend on nothing go first: a given wheel may pin one, as torch does triton.
+    by_name = {r.name: r for r in sorted(recipes, key=lambda recipe: bool(recipe.depends))}
+    graph = {n: [d for d in (*r.depends, *r.pins) if d in by_name] for n, r in by_name.items()}
     try:
         return [by_name[name] for name in TopologicalSorter(graph).static_order()]
     except CycleError as error:
