@@ -129,6 +129,8 @@ def test_a_switch_that_torch_drops_stops_the_configuration(tmp_path, upstream, s
     body = f'option(USE_CUDA "" ON)\noption(USE_KINETO "" ON)\n{upstream}'
     result = configure(tmp_path, "NONE", body, env, status=1 if said else 0)
     assert said in result.stderr if said else not result.stderr
+    # Once the cause is mended, the same build folder must do.
+    configure(tmp_path, "NONE", body.removesuffix(upstream), env)
 
 
 def test_a_file_that_clashes_with_the_precompiled_header_compiles_without_it(tmp_path):

@@ -8,6 +8,7 @@ import pytest
 from prodwheels.errors import InputError
 from prodwheels.resources import recipes_dir
 from support.planning import plan_for, targets_of, torch_step
+from support.tools import run
 
 MINORS = range(6, 15)
 SWITCHES = {"USE_KINETO", "USE_FLASH_ATTENTION", "USE_ROCM_CK_GEMM", "USE_FBGEMM_GENAI", "USE_MSLK"}
@@ -32,7 +33,7 @@ def test_each_version_gives_a_variant_for_each_vendor(minor):
         ("OFF", "OFF"),
     ]
     assert cuda.env["TORCH_CUDA_ARCH_LIST"] == "10.0;12.0"
-    assert [len(step.prepare) for step in (rocm, cuda, cpu)] == [1, 0, 0]
+    assert ["amd_build" in str(step.prepare) for step in (rocm, cuda, cpu)] == [True, False, False]
 
     def since(**first_minor):
         return {name.replace("_", "-") for name, first in first_minor.items() if minor >= first}
@@ -202,6 +203,22 @@ def test_upstreams_own_variable_chooses_a_feature_unless_a_flag_does():
     env = {"USE_KINETO": "0"}
     assert "USE_KINETO=0" in torch_step("2.9.0", "cpu", user_env=env).features["kineto"].reason
     assert "kineto" in enabled(torch_step("2.9.0", "cpu", user_env=env, features={"kineto": "on"}))
+
+
+def test_a_switch_exported_for_one_variant_is_off_in_those_that_cannot_have_it():
+    exported = {"USE_FLASH_ATTENTION": "1", "USE_ROCM_CK_GEMM": "1"}
+    plan = plan_for({"torch": "2.12.0"}, "gfx942,sm_90,cpu", user_env=exported)
+    seen = {v.backend: [v.steps[0].env[name] for name in exported] for v in plan.variants}
+    assert seen == {"rocm": ["ON", "ON"], "cuda": ["ON", "OFF"], "cpu": ["OFF", "OFF"]}
+
+
+@pytest.mark.parametrize("version", ["2.9.1", "2.10.0"])
+def test_genai_gets_the_header_that_torch_does_not_yet_generate(tmp_path, version):
+    step = torch_step(version, "gfx942")
+    run(*step.prepare[-1], cwd=tmp_path)
+    (include,) = [flag for flag in step.features["fbgemm-genai"].probe.flags if "-I" in flag]
+    folder = tmp_path / include.removeprefix(f"-I{step.folder.source}/")
+    assert "#define CK_USE_XDL" in (folder / "ck/config.h").read_text()
 
 
 def test_unknown_versions_and_a_cuda_that_is_too_new_get_warnings():

@@ -14,6 +14,7 @@ function(prodwheels_refuse_dropped_switches)
     message(FATAL_ERROR "torch turned off ${dropped}, which the plan has on. Install what the "
                         "log's warnings name, or give --feature NAME=off.")
   elseif(USE_CUDA AND USE_KINETO AND LIBKINETO_NOCUPTI)
+    unset(LIBKINETO_NOCUPTI CACHE)  # torch would keep it, even once it has found CUPTI.
     message(FATAL_ERROR "torch found no CUPTI, so Kineto would not trace the GPU. Set "
                         "cmake.CUPTI_LIBRARY_PATH in a recipe, or give --feature kineto=off.")
   endif()

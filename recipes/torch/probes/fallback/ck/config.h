@@ -1,4 +1,4 @@
-// Stands in for the header that torch generates only once its build has started.
+// Stands in for the header that torch generates only once its build has started, if at all.
 #pragma once
 #define CK_ENABLE_INT8
 #define CK_ENABLE_FP8
@@ -8,3 +8,4 @@
 #define CK_ENABLE_FP32
 #define CK_ENABLE_FP64
 #define CK_USE_XDL
+#define CK_USE_WMMA
