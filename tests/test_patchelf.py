@@ -83,3 +83,11 @@ def test_a_file_that_was_damaged_before_is_not_blamed_on_patchelf(library, tmp_p
     os.truncate(cut, 3000)
     with pytest.raises(InputError, match=r"cannot edit libcut\.so"):
         patchelf.edit(cut, patchelf.Edit(["$ORIGIN"]))
+
+
+def test_a_file_without_section_headers_is_named(library):
+    image = bytearray(library.read_bytes())
+    image[40:48], image[60:64] = bytes(8), bytes(4)  # e_shoff; e_shnum and e_shstrndx.
+    library.write_bytes(image)
+    with pytest.raises(InputError, match=r"cannot edit libtop\.so\.1: it has no section headers"):
+        patchelf.edit(library, patchelf.Edit(["$ORIGIN"]))

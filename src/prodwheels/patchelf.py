@@ -38,6 +38,9 @@ def edit(path: Path, change: Edit) -> Elf:
     runs = list(_patchelf_runs(before, change))
     if not runs:
         return before
+    if not before.sections:
+        message = f"cannot edit {path.name}: it has no section headers, which patchelf needs"
+        raise InputError(message, "Build it again, without a packer or --strip-section-headers.")
     try:
         symbols = _symbols_digest(path, before)
     except InputError as error:

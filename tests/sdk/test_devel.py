@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from sdk.kit import HIPBLAS, program, write
+from sdk.kit import HIPBLAS, Sdk, program, write
 from support.tools import pip_install, run
 
 ROOT = "from rocm_sdk._devel import get_devel_root\nresult = get_devel_root()"
@@ -76,6 +76,14 @@ def test_rocshmems_device_bitcode_is_under_the_printed_root(own, prefix):
     root = Path(own.rocm_sdk("path", "--root").stdout.strip())
     for name in ("librocshmem.a", "librocshmem_device_gfx90a.bc", "librocshmem_device_gfx942.bc"):
         assert (root / "lib" / name).read_bytes() == (prefix / "lib" / name).read_bytes()
+
+
+def test_the_root_is_a_prefix_that_makes_the_same_libraries_again(own, sdk, tmp_path):
+    again = Sdk.make(own.evaluate(ROOT), tmp_path / "again")
+    assert again.report["libraries"] == sdk.report["libraries"]
+    # rccl opens rocm_smi64 through a forwarding library.
+    code = "rocm_sdk.preload_libraries('rccl')\nresult = rocm_sdk._ALL_CDLLS['rccl'].opened()"
+    assert again.install(tmp_path / "other", "rocm[libraries]").evaluate(code) == 1
 
 
 def test_torch_finds_the_root_as_a_package(own):

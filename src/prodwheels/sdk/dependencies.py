@@ -64,7 +64,8 @@ def uses_of(binary: Binary) -> Iterable[Binary]:
 
 def _by_name(inventory: Inventory) -> dict[str, Binary]:
     known = {posixpath.basename(path): b for path, b in inventory.library_names.items()}
-    return known | {b.elf.soname or b.name: b for b in inventory.binaries if b.is_library}
+    known |= {b.elf.soname or b.name: b for b in inventory.binaries if b.is_library}
+    return {name: known[real] for name, real in inventory.aliases.items() if real in known} | known
 
 
 def _find_foreign(name: str, needer: Binary, folders: list[Path]) -> Binary | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from prodwheels.binary import Elf, FormatError, is_elf, read_elf
 from prodwheels.errors import InputError
 from prodwheels.manylinux import is_system_library
-from prodwheels.sdk.prefix import MACHINE, Prefix, relocate
+from prodwheels.sdk.prefix import ALIASES, MACHINE, Prefix, relocate
 
 _LIBRARY = re.compile(r"lib.+?\.so(\.\d[\w.+-]*)?(?<!\.py)")
 _VERSIONED_LIBRARY = re.compile(r"lib.+\.so(\.\d+)+")
@@ -45,6 +45,7 @@ class Binary:
 class Inventory:
     binaries: list[Binary] = field(default_factory=list)
     library_names: dict[str, Binary] = field(default_factory=dict)  # By every path it has.
+    aliases: dict[str, str] = field(default_factory=dict)  # A forwarder's name -> its library's.
     program_links: dict[str, str] = field(default_factory=dict)  # Path -> the program's path.
     folder_links: dict[str, str] = field(default_factory=dict)
     data: dict[str, Path] = field(default_factory=dict)
@@ -63,6 +64,9 @@ def take_inventory(prefix: Prefix) -> Inventory:
         elif not real.is_file() or _VARIANT_FOLDER.search(path):
             continue
         elif _LIBRARY.fullmatch(name) and (elf := _read_binary(real, name)):
+            if posixpath.dirname(path) == ALIASES and elf.needed:
+                inventory.aliases[name] = elf.needed[0]  # The prefix is an SDK that we made.
+                continue
             soname = posixpath.basename(elf.soname or real.name)
             by_soname.setdefault(soname, []).append(Binary(real, path, elf, is_library=True))
         elif ".so" not in name and not os.access(real, os.X_OK):

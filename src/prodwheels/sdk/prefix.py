@@ -13,6 +13,8 @@ from prodwheels.sdk.dpkg import Dpkg
 MACHINE = platform.machine()
 MULTIARCH = f"lib/{MACHINE}-linux-gnu"
 LLVM = "lib/llvm"
+# Our forwarding libraries: apart from lib/, where the devel root has those names as links.
+ALIASES = "lib/rocm_aliases"
 
 _LIBRARY_FOLDERS = (MULTIARCH, "lib64", "lib")
 _MOVES = (

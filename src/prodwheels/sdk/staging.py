@@ -15,11 +15,9 @@ from prodwheels.machine import usable_cores
 from prodwheels.sdk.contents import PACKAGES, Contents
 from prodwheels.sdk.gpu_code import Selection
 from prodwheels.sdk.inventory import Binary
-from prodwheels.sdk.prefix import Prefix
+from prodwheels.sdk.prefix import ALIASES, Prefix
 from prodwheels.sdk.trim import code_digest, trim_library
 
-# Apart from lib/, where the devel root needs the same names as links for the linker.
-_ALIASES = "lib/rocm_aliases"
 _LOAD = "import ctypes, os, sys; ctypes.CDLL(sys.argv[1]); os._exit(0)"
 _LOAD_SECONDS = 120
 _MOST_THREADS = 4  # patchelf holds a whole library in memory.
@@ -65,7 +63,7 @@ def stage_binaries(
 def aliases(contents: Contents) -> dict[str, Binary]:
     """The second names by which libraries are opened, as paths in their own packages."""
     return {
-        f"{_ALIASES}/{name}": library
+        f"{ALIASES}/{name}": library
         for binary in contents.binaries
         for name, library in binary.opens.items()
         if name != library.name and library is not binary
@@ -75,7 +73,7 @@ def aliases(contents: Contents) -> dict[str, Binary]:
 def _edit_for(binary: Binary) -> patchelf.Edit:
     folders = [(other.package, posixpath.dirname(other.path)) for other in binary.needs.values()]
     folders += [
-        (other.package, posixpath.dirname(other.path) if name == other.name else _ALIASES)
+        (other.package, posixpath.dirname(other.path) if name == other.name else ALIASES)
         for name, other in binary.opens.items()
         if other is not binary
     ]
