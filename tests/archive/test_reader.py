@@ -61,6 +61,11 @@ def problems(wheel):
         return "\n".join(map(str, reader.problems()))
 
 
+def test_a_pattern_that_matched_no_file_is_not_blamed_for_its_name(tmp_path):
+    with pytest.raises(InputError, match="is not a file"):
+        WheelReader(tmp_path / "torch-*.whl")
+
+
 def test_a_sound_wheel_is_described(tmp_path):
     path = make_wheel(tmp_path, "My-Demo", {"a": TEXT}, metadata=["Requires-Dist: numpy"])
     with WheelReader(path) as reader, ThreadPoolExecutor(8) as pool:

@@ -51,13 +51,13 @@ class WheelReader:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        if not path.is_file():
+            raise InputError(f"{path} is not a file", "Check the path.")
         try:
             self.name, self.version, _, self.tags = parse_wheel_filename(path.name)
         except (InvalidWheelFilename, InvalidVersion) as error:
             hint = "A wheel is named NAME-VERSION-PYTHON-ABI-PLATFORM.whl; keep its first name."
             raise InputError(f"{path} is not named like a wheel", hint) from error
-        if not path.is_file():
-            raise InputError(f"{path} is not a file", "Check the path.")
         try:
             self._file = path.open("rb", buffering=0)
         except OSError as error:
