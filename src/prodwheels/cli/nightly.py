@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = """examples:
   prodwheels nightly --config nightly.toml
   prodwheels nightly --config nightly.toml --step build --backend rocm --output-dir tonight
+  prodwheels nightly --config nightly.toml --step build --backend cuda --output-dir tonight
   prodwheels nightly --config nightly.toml --step gate --output-dir tonight"""
 
 
