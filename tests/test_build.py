@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support.building import CMAKE_PROJECT, Sample, write
+from support.building import CMAKE_PROJECT, RECIPE, Sample, write
 from support.native import make_wheel
 from support.tools import fresh_venv, need, pip_install, prodwheels_json, run
 
@@ -42,6 +42,11 @@ def test_a_changed_input_rebuilds_only_what_depends_on_it(sample):
 def test_a_compiler_replaced_behind_a_launcher_rebuilds_everything(tmp_path):
     sample, compiler = Sample(tmp_path).write(), tmp_path / "own-cc"
     sample.env["CC"] = f"env {compiler}"
+    # The build tree is emptied, but for the sources that a project keeps there.
+    recipe = RECIPE.replace("source.path", "source.ignore = []\nsource.path")
+    write(tmp_path / "recipe", {"recipe.toml": recipe, "project/build/own/extra.cmake": ""})
+    with (sample.project / "CMakeLists.txt").open("a") as file:
+        file.write("include(build/own/extra.cmake)\n")
     for flag in ("-O1", "-O2"):
         compiler.write_text(f'#!/bin/sh\nexec {need("gcc")} {flag} "$@"\n')
         compiler.chmod(0o755)

@@ -78,13 +78,22 @@ def _discard_stale(step: Step, configuration: str, compilers: str) -> None:
         patterns = ("CMakeCache.txt", "*/CMakeCache.txt", "temp.*/**/*.o")
         stale += [path for tree in trees for glob in patterns for path in tree.glob(glob)]
         stale += _libraries_made_in_place(step, trees)
-    for path in stale:
-        if path.is_dir():
+    # A project may keep sources in a folder named build.
+    names = (name for name in source_names(step) if "build/" in name)
+    sources = {step.folder.source / name for name in names}
+    _remove(stale, sources, {folder for source in sources for folder in source.parents})
+    stamps.record("compilers", compilers)
+    stamps.record("configuration", configuration)
+
+
+def _remove(paths: Iterable[Path], kept_files: set[Path], kept_folders: set[Path]) -> None:
+    for path in set(paths) - kept_files:
+        if path in kept_folders:
+            _remove(path.iterdir(), kept_files, kept_folders)
+        elif path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
         else:
             path.unlink(missing_ok=True)
-    stamps.record("compilers", compilers)
-    stamps.record("configuration", configuration)
 
 
 def _libraries_made_in_place(step: Step, trees: set[Path]) -> list[Path]:
