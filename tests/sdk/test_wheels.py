@@ -152,6 +152,11 @@ def test_targets_choose_the_kernel_data_and_change_the_version(sdk, prefix, tmp_
     assert bitcode == {"files/lib/librocshmem_device_gfx942.bc"}
 
 
+def test_targets_may_be_given_twice(prefix, tmp_path):
+    flags = ("--only", "amdhip64", "--no-devel", "--targets", "gfx90a", "--targets", "gfx942")
+    assert Sdk.make(prefix, tmp_path, *flags).report["targets"] == ["gfx90a", "gfx942"]
+
+
 def test_only_ships_a_library_with_what_it_links_and_opens(prefix, tmp_path):
     made = Sdk.make(prefix, tmp_path, "--only", "amdhip64", "--no-devel", "--targets", "gfx90a")
     assert made.names == PARTS

@@ -19,7 +19,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("module", nargs="?", metavar="MODULE", help="default: each package that uses a GPU runtime")
     add("--python", default=sys.executable, metavar="EXE", help="the environment's interpreter")
-    add("--targets", metavar="T", help="look for these GPUs' kernels; default: this machine's")
+    add(
+        "--targets",
+        action="append",
+        metavar="T",
+        help="look for these GPUs' kernels; default: this machine's",
+    )
     add("--timeout", type=float, default=120, metavar="S", help="when an import counts as hung")
     parser.epilog = """examples:
   prodwheels doctor --python .venv/bin/python torch

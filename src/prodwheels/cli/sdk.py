@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--prefix", required=True, type=Path, metavar="DIR", help="such as /opt/rocm or /usr")
     add("--sdk-version", required=True, metavar="V", help="ROCm's version, such as 6.4.3")
     add("--output-dir", required=True, type=Path, metavar="OUT", help="receives the wheels")
-    add("--targets", metavar="T", help="ship only these GPUs' code; default: all")
+    add("--targets", action="append", metavar="T", help="ship only these GPUs' code; default: all")
     add(
         "--only",
         action="extend",
