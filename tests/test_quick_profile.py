@@ -81,7 +81,8 @@ def test_a_cuda_file_is_cut_wholly_or_not_at_all(tmp_path):
 
 
 def test_united_cuda_files_hold_each_definition_once(tmp_path):
-    small = "#define TORCH_ASSERT_NO_OPERATORS\n"
+    write(tmp_path, {"aten/src/ATen/cuda/ApplyGridUtils.cuh": "struct Unguarded {};"})
+    small = '#define TORCH_ASSERT_NO_OPERATORS\n#include "../../cuda/ApplyGridUtils.cuh"\n'
     files = {
         "UnaryGeometricCos.cu": small + "int cosine() { return 1; }",
         "UnarySign.cu": small + "int sign() { return 2; }",

@@ -7,6 +7,7 @@ small file costs. Each family is known to hold no two definitions of one name.
 from pathlib import Path
 
 FOLDER = Path("aten/src/ATen/native/cuda")
+UNGUARDED_HEADER = Path("aten/src/ATen/cuda/ApplyGridUtils.cuh")
 FAMILIES = {
     "activations": "Activation?*",
     "binary": "Binary*",
@@ -14,12 +15,14 @@ FAMILIES = {
     "geometric": "UnaryGeometric*",
     "pointwise": "Abs* Co[mp]*Kernel* Fill* Gcd* Lerp LogAdd* MaxMin* Pointwise* Renorm* Step*",
     "reductions": "Reduce?*",
-    "special": "airy* *bessel* *polynomial* IGamma* Zeta*",
+    "special": "airy* *bessel* *polynomial* Zeta*",
     "unary": "Unary*",
 }
 
 
 def unite_families() -> None:
+    if UNGUARDED_HEADER.is_file():
+        UNGUARDED_HEADER.write_text("#pragma once\n" + UNGUARDED_HEADER.read_text())
     for family, globs in FAMILIES.items():
         files = sorted(path for glob in globs.split() for path in FOLDER.glob(f"{glob}.cu"))
         # A file without this macro includes headers that the macro forbids.
