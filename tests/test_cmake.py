@@ -114,6 +114,11 @@ def test_hips_own_package_file_does_not_displace_the_caches_wrapper(tmp_path):
     assert f'set(HIP_HIPCC_EXECUTABLE "{wrapper}")' in script.read_text()
 
 
+CLANG_WITH = """set(USE_OPENMP ON)
+set(OpenMP_CXX_FLAGS -fopenmp=libomp CACHE STRING "")
+set(OpenMP_libomp_LIBRARY /lib/{} CACHE FILEPATH "")"""
+
+
 @pytest.mark.parametrize(
     ("upstream", "said"),
     [
@@ -121,6 +126,8 @@ def test_hips_own_package_file_does_not_displace_the_caches_wrapper(tmp_path):
         ("set(USE_FLASH_ATTENTION OFF)", None),
         ("set(USE_KINETO OFF)", "torch turned off USE_KINETO"),
         ('set(LIBKINETO_NOCUPTI ON CACHE STRING "")', "torch found no CUPTI"),
+        (CLANG_WITH.format("libomp.so.5"), None),
+        (CLANG_WITH.format("libgomp.so.1"), "torch would link"),
     ],
 )
 def test_a_switch_that_torch_drops_stops_the_configuration(tmp_path, upstream, said):

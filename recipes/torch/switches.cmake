@@ -20,4 +20,17 @@ function(prodwheels_refuse_dropped_switches)
   endif()
 endfunction()
 
+# torch settles for gcc's runtime where it does not see clang's. That links, and fails to import.
+function(prodwheels_refuse_foreign_openmp)
+  get_filename_component(runtime "${OpenMP_libomp_LIBRARY}" REALPATH)
+  if(USE_OPENMP AND OpenMP_CXX_FLAGS MATCHES "=libomp" AND runtime MATCHES "/libgomp[^/]*$")
+    unset(OpenMP_libomp_LIBRARY CACHE)
+    unset(OpenMP_C_FLAGS CACHE)
+    unset(OpenMP_CXX_FLAGS CACHE)
+    message(FATAL_ERROR "torch would link ${runtime}, which lacks what clang calls. Install "
+                        "libomp, or set cmake.OpenMP_libomp_LIBRARY to it in a recipe.")
+  endif()
+endfunction()
+
 cmake_language(DEFER CALL prodwheels_refuse_dropped_switches)
+cmake_language(DEFER CALL prodwheels_refuse_foreign_openmp)
