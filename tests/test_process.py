@@ -61,6 +61,13 @@ def test_a_compiler_that_fails_cmakes_first_test_shows_why(tmp_path):
     assert "error: unrecognized command-line option" in error.message
 
 
+def test_a_compiler_that_ninja_cannot_find_is_named(tmp_path):
+    (tmp_path / "build.ninja").write_text("rule cxx\n  command = absent-c++ -c\nbuild a.o: cxx\n")
+    error = failure(tmp_path, f"optional-tool; {need('ninja')}; seq 99; exit 1")
+    assert "absent-c++: " in error.message
+    assert "optional-tool" not in error.message
+
+
 def test_an_unrecognised_failure_shows_the_end_and_the_signal(tmp_path):
     error = failure(tmp_path, "seq 500; kill -KILL $$")
     assert error.message.startswith("the build failed (Killed)")

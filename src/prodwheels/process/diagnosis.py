@@ -23,6 +23,8 @@ _CAUSE = re.compile(
 )
 # These only say that something else failed, so they count when nothing better turns up.
 _SYMPTOM = re.compile(r"^FAILED: |^(\w+\.)*\w+(Error|Exception): ")
+# A cause only in a step that failed: scripts often try programs that they can do without.
+_NO_PROGRAM = re.compile(r"^\S*sh: .*: (command )?not found$")
 _END_OF_ERROR = re.compile(r"^\[\d+/\d+\] |^ninja: build stopped|^FAILED: |errors? generated|^-- ")
 _LEAD_IN = re.compile(r"^In file included from |^\s+from .*[:,]$|: In (function|instantiation)")
 _MOST_LINES = 15
@@ -51,6 +53,8 @@ class FirstError:
             if _CAUSE.search(shown):
                 self._cause = [*self._lead_in(), shown]
                 self._open = True
+            elif self._symptom.startswith("FAILED") and _NO_PROGRAM.search(shown):
+                self._cause = [self._symptom, shown]
             elif not self._symptom and _SYMPTOM.search(shown):
                 self._symptom = shown
         self._tail.append(shown)
