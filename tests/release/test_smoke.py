@@ -13,7 +13,7 @@ from prodwheels.smoke.variants import read_wheel, split_variants
 from prodwheels.targets import parse_targets
 from support.native import compile_library, make_wheel
 from support.releasing import OFFLINE, pinned_pair, pretend_gpus, pure_wheel, served
-from support.tools import need, prodwheels, prodwheels_json
+from support.tools import need, prodwheels, prodwheels_json, run
 
 LOAD = "import ctypes, os\nctypes.CDLL(os.path.dirname(__file__) + '/{}')\n"
 PRELOAD = """import ctypes, importlib.util
@@ -268,6 +268,19 @@ def test_an_index_with_a_password_is_tested_at_its_newest_release(tmp_path):
     assert "app 2+cpu on cpu: passed" in result.stdout
     assert "cannot read" in refused.stderr
     assert "s3cret" not in result.stdout + result.stderr + refused.stderr
+
+
+def test_an_index_whose_certificate_only_pip_trusts(tmp_path, monkeypatch):
+    Index(tmp_path / "index").add([pure_wheel(tmp_path, "app")])
+    for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):  # These would beat pip's own setting.
+        monkeypatch.delenv(name, raising=False)
+    request = "req -x509 -newkey rsa:2048 -nodes -keyout own.key -out own.crt -subj /CN=own"
+    run(need("openssl"), *request.split(), "-addext", "subjectAltName=IP:127.0.0.1", cwd=tmp_path)
+    with served(tmp_path / "index", certificate=tmp_path / "own.crt") as (url, _):
+        words = ("smoke", f"{url}/simple", "--installer", "pip", "--work-dir", tmp_path)
+        assert "PIP_CERT" in prodwheels(*words, status=2).stderr
+        monkeypatch.setenv("PIP_CERT", str(tmp_path / "own.crt"))
+        assert "app 1.0 on cpu: passed" in prodwheels(*words).stdout
 
 
 def test_a_wheel_that_differs_from_its_hash_in_the_index_is_refused(tmp_path):

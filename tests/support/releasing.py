@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import ssl
 import threading
 from contextlib import contextmanager
 from functools import partial
@@ -17,7 +18,7 @@ OFFLINE = {**NO_OTHER_SOURCES, "PIP_NO_INDEX": "1"}
 
 
 @contextmanager
-def served(folder, *, as_json=False, login=None):
+def served(folder, *, as_json=False, login=None, certificate=None):
     """The folder's URL, and a list of the paths that were asked for."""
     asked = []
 
@@ -39,9 +40,13 @@ def served(folder, *, as_json=False, login=None):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate, certificate.with_suffix(".key"))
+            server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}", asked
+            yield f"{'https' if certificate else 'http'}://127.0.0.1:{server.server_port}", asked
         finally:
             server.shutdown()
 

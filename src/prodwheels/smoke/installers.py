@@ -22,6 +22,11 @@ def find_uv() -> str:
     return str(process.find_program("uv", "Install it with pip, or give --installer pip."))
 
 
+def pip_certificates() -> str | None:
+    """The file of authorities that pip is told to trust, if any."""
+    return _pip_settings(isolated_environment()).get("cert")
+
+
 def install(installer: str, venv: Venv, wanted: Sequence[str], index: str, scratch: Path) -> None:
     """`wanted` are paths or requirements. What they need besides comes from pip's own sources."""
     # The index goes in the environment: any user can read a command line, and a password in it.

@@ -4,8 +4,10 @@ import base64
 import hashlib
 import os
 import re
+import ssl
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from html.parser import HTMLParser
 from http.client import HTTPException
 from pathlib import Path
@@ -20,6 +22,7 @@ from packaging.version import Version
 
 from prodwheels.errors import InputError, ProdwheelsError
 from prodwheels.process.redact import redactor
+from prodwheels.smoke.installers import pip_certificates
 
 _MOST_PROJECTS = 50
 _MOST_PAGE_BYTES = 32 << 20
@@ -138,13 +141,26 @@ def _opened(url: str) -> Iterator[IO[bytes]]:
             pair = unquote(credentials) + ":" * (":" not in credentials)
             token = base64.b64encode(pair.encode()).decode()
             request.add_unredirected_header("Authorization", f"Basic {token}")
-        with urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
+        trust = None if parts.scheme == "file" else _trust()
+        with urlopen(request, timeout=_TIMEOUT_SECONDS, context=trust) as response:
             yield response
     except (OSError, HTTPException, ValueError) as error:
+        reason = getattr(error, "reason", error)
         raise InputError(
-            _shown(f"cannot read {url}: {getattr(error, 'reason', error)}"),
-            "Check the index's address, which usually ends in /simple/.",
+            _shown(f"cannot read {url}: {reason}"),
+            "Name its certificate's authority in pip's `cert` setting, or in PIP_CERT."
+            if isinstance(reason, ssl.SSLCertVerificationError)
+            else "Check the index's address, which usually ends in /simple/.",
         ) from None
+
+
+@cache
+def _trust() -> ssl.SSLContext:
+    """The system's authorities and pip's: a private index is often known to pip alone."""
+    context = ssl.create_default_context()
+    if (file := pip_certificates()) and Path(file).is_file():
+        context.load_verify_locations(file)
+    return context
 
 
 def _shown(text: str) -> str:
