@@ -56,7 +56,7 @@ def _included_files(step: Step) -> list[Path]:
 
 
 def _host_compilers(env: Mapping[str, str]) -> object:
-    commands = (env.get("CC", "cc"), env.get("CXX", "c++"))
+    commands = (env.get("CC", "cc"), env.get("CXX", "c++"), env.get("CUDAHOSTCXX", ""))
     # A command may be several words, as in CC="ccache gcc".
     words = (word for command in commands for word in dict.fromkeys((command, *command.split())))
     found = (shutil.which(name, path=env["PATH"]) for name in words)
