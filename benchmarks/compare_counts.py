@@ -19,6 +19,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from harness import PRODWHEELS
+from rows_check import find_cuobjdump
 
 _PAGE = 4096
 _BUNDLE_MAGICS = (b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB")
@@ -75,14 +76,17 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("paths", type=Path, nargs="+", help="libraries or offload bundles")
-    parser.add_argument("--cuobjdump", default="cuobjdump")
+    parser.add_argument("--cuobjdump", help="default: on PATH, or from its wheel")
     parser.add_argument("--bundler", default="clang-offload-bundler")
     args = parser.parse_args()
     agreed = True
     for path in args.paths:
         ours = _ours(path)
         is_cuda = any(target.startswith(("sm_", "compute_")) for target in ours)
-        theirs = _cuobjdump(args.cuobjdump, path) if is_cuda else _bundler(args.bundler, path)
+        if is_cuda:
+            theirs = _cuobjdump(args.cuobjdump or find_cuobjdump(), path)
+        else:
+            theirs = _bundler(args.bundler, path)
         agreed &= ours == theirs
         verdict = "agree" if ours == theirs else f"DIFFER from {dict(theirs)}"
         print(f"{path.name}: {ours.total()} code objects {verdict}: {dict(ours)}")

@@ -40,11 +40,11 @@ def _library(bench: Bench) -> Outcome:
         library = archive.extract(f"torch/lib/{_LIBRARY}", bench.folder("library"))
     ours = bench.ours("inspect", library)
     return Outcome(
-        ours, bench.peer(_cuobjdump(), "--list-elf", library) if bench.with_peers else None
+        ours, bench.peer(find_cuobjdump(), "--list-elf", library) if bench.with_peers else None
     )
 
 
-def _cuobjdump() -> str:
+def find_cuobjdump() -> str:
     from_wheel = Path(sysconfig.get_path("platlib")).glob("nvidia/*/bin/cuobjdump")
     found = shutil.which("cuobjdump") or next(map(str, from_wheel), None)
     return found or sys.exit("cuobjdump is missing: pip install nvidia-cuda-cuobjdump")
