@@ -103,16 +103,20 @@ def open_if_read(pipe):
         return None
 
 
-def test_a_given_wheel_finds_the_wheel_that_it_pins_in_this_build(tmp_path):
+@pytest.mark.parametrize("base_is_given", [True, False])
+def test_a_dependency_finds_the_wheel_that_it_requires_in_this_build(tmp_path, base_is_given):
     given = make_wheel(tmp_path, "base", {}, metadata=["Requires-Dist: pinned==1.0+cpu"])
-    for name, more in {"top": 'depends = ["base"]', "pinned": ""}.items():
+    for name, more in {"top": 'depends = ["base"]', "pinned": "", "base": ""}.items():
+        requires = ["pinned==1.0+cpu"] * (name == "base")
         files = {
             "recipe.toml": f'schema = 1\nname = "{name}"\nsource.path = "{{recipe_dir}}/p"\n{more}',
-            "p/pyproject.toml": f'[project]\nname = "{name}"\nversion = "1.0"',
+            "p/pyproject.toml": f'[project]\nname = "{name}"\nversion = "1.0"\n'
+            f"dependencies = {requires}",
         }
         write(tmp_path / "recipes" / name, files)
     result = prodwheels_json(
-        *("build", "top", "pinned", "--targets", "cpu", "--with", given),
+        *("build", "top", "pinned", *(("--with", given) if base_is_given else ("base",))),
+        *("--targets", "cpu"),
         *("--recipe-dir", tmp_path / "recipes", "--work-dir", tmp_path / "work"),
         *("--output-dir", tmp_path / "out"),
     )

@@ -9,6 +9,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
+from prodwheels.archive import WheelReader
 from prodwheels.pipeline import preflight
 from prodwheels.pipeline.compile import compile_wheel
 from prodwheels.pipeline.compiler_cache import counting_hits, set_up_cache
@@ -20,6 +21,7 @@ from prodwheels.pipeline.stamps import Stamps, digest, identities, tool_digest
 from prodwheels.pipeline.workspace import copy_source, make_venv
 from prodwheels.plan import Step
 from prodwheels.repair import RepairOptions, repair_wheel
+from prodwheels.repair.metadata import requirements
 from prodwheels.scan import scan_wheel
 
 _CUDA_RUNTIME = "libcudart.so*"
@@ -108,16 +110,20 @@ class VariantBuild:
 
     def _wheels_for(self, step: Step) -> list[Path]:
         """The set so far, less what unrelated recipes built, whose changes must rebuild nothing."""
-        recipes = {canonicalize_name(s.recipe.name): s.recipe for s in self.context.variant.steps}
-        unrelated, pending = dict(self._by_recipe), [step.recipe]
-        while pending:
-            recipe = pending.pop()
-            if any(canonicalize_name(name) not in recipes for name in recipe.depends):
-                return list(self.wheels.values())  # A given wheel may pin any of them.
-            for name in map(canonicalize_name, (*recipe.depends, *recipe.pins)):
-                if unrelated.pop(name, None):
-                    pending.append(recipes[name])
-        return [wheel for wheel in self.wheels.values() if wheel not in unrelated.values()]
+        unrelated = set(self._by_recipe.values()) - set(self._pinned_by(step))
+        pending = [wheel for wheel in self.wheels.values() if wheel not in unrelated]
+        while pending and unrelated:
+            with WheelReader(pending.pop()) as reader:
+                names = {canonicalize_name(found.name) for found in requirements(reader, ())}
+            required = {wheel for wheel in unrelated if distribution(wheel) in names}
+            unrelated -= required
+            pending += required
+        return [wheel for wheel in self.wheels.values() if wheel not in unrelated]
+
+    def _pinned_by(self, step: Step) -> list[Path]:
+        known = self.wheels | self._by_recipe
+        names = map(canonicalize_name, (*step.recipe.depends, *step.recipe.pins))
+        return [known[name] for name in names if name in known]
 
     def _add_nvidia_wheels(self, step: Step, built: Path) -> None:
         toolchain = self.context.variant.toolchain
@@ -129,9 +135,7 @@ class VariantBuild:
     def _repair(self, step: Step, built: Path) -> Path:
         context, toolchain = self.context, self.context.variant.toolchain
         providers = list(self.wheels.values())
-        known = self.wheels | self._by_recipe
-        names = map(canonicalize_name, (*step.recipe.depends, *step.recipe.pins))
-        pinned = [known[name] for name in names if name in known]
+        pinned = self._pinned_by(step)
         options = RepairOptions(
             dlopen=step.dlopen,
             global_libraries=step.global_libraries,
