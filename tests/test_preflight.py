@@ -98,6 +98,14 @@ def test_a_variable_that_the_lock_lacks_does_not_reach_the_build(monkeypatch):
     assert {"CXXFLAGS", "HTTPS_PROXY"} & set(context_of(plan).env(plan.steps[0])) == {"HTTPS_PROXY"}
 
 
+def test_a_compilers_search_path_is_an_input_that_a_lock_leaves_to_the_machine(monkeypatch):
+    args = parse("plan", "--targets", "cpu", "--write-lock", "lock")
+    args.run(args, Output(json=True))
+    monkeypatch.setenv("CPATH", "/mine")
+    (step,) = plan_of_command("plan", "--lock", "lock").steps
+    assert step.env["CPATH"] == "/mine"
+
+
 def test_clean_forgets_the_variants_stages_too():
     plan = canary()
     Stamps(plan.variants[0].folder).record("sdk", "inputs")

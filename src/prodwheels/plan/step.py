@@ -20,8 +20,9 @@ from prodwheels.toolchain import Toolchain
 _COMPILER_VARIABLES = (
     *("CC", "CXX", "*FLAGS", "CUDAHOSTCXX", "CMAKE_*", "SKBUILD_*", "HIPCC_*", "NVCC_*"),
     *("HIP_CLANG_PATH", "SOURCE_DATE_EPOCH", "PKG_CONFIG_PATH"),
-    *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH"),
 )
+# Inputs too, but of this machine: a lock file neither records nor replaces them.
+_MACHINE_PATHS = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
 _JOB_VARIABLES = ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL")
 _SEARCH_PATHS = ("CMAKE_PREFIX_PATH", "PKG_CONFIG_PATH", "LD_LIBRARY_PATH")
 
@@ -169,6 +170,7 @@ def _environment(
     layers: Layers,
 ) -> dict[str, str]:
     user, env = request.user_env, inherited([recipe], request.user_env)
+    env |= {name: user[name] for name in _MACHINE_PATHS if name in user}
 
     def put(name: str, value: str) -> None:
         earlier = env.get(name, user.get(name)) if name in _SEARCH_PATHS else None
