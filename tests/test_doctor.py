@@ -137,6 +137,9 @@ def test_an_amd_gpu_with_no_kernels_installed(site):
     problem = site.doctor("app", env=gpu, status=1)["no-kernels"]
     assert problem["message"].endswith("has no kernels for gfx942, only for gfx90a")
     assert problem["fix"].endswith("'app[device-gfx942]==1.0'")
+    assert site.doctor("app", "--targets", "", env=gpu, status=1)["no-kernels"] == problem
+    twice = ("--targets", "gfx942", "--targets", "gfx90a")
+    assert site.doctor("app", *twice, status=1)["no-kernels"] == problem
     assert "built for rocm" in site.doctor("app", "--targets", "sm_90")["no-kernels"]["message"]
 
 

@@ -36,7 +36,7 @@ def run(args: argparse.Namespace, output: Output) -> int:
     from prodwheels.process.redact import map_strings, redacted
     from prodwheels.targets import parse_targets
 
-    targets = parse_targets(args.targets) if args.targets else ()
+    targets = parse_targets(args.targets) if any(args.targets or ()) else ()
     diagnosis = examine(Path(args.python), args.module, targets=targets, timeout=args.timeout)
     data: dict[str, Any] = map_strings(redacted(diagnosis.to_json(), os.environ), _without_homes)
     output.result(data, lambda console: _render(diagnosis, console))
