@@ -1,4 +1,4 @@
-"""For the quick profile: keep ATen's general CUDA kernels, and drop the tuned ones.
+"""For the quick profile: keep torch 2.6's general CUDA kernels, and drop the tuned ones.
 
 torch compiles each operator once for every tuning, and picks one by shape and alignment. These
 edits leave the instance that takes any shape. Source of another form is left alone.

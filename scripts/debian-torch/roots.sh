@@ -65,7 +65,9 @@ make_roots() {
 set_up() {
   once roots make_roots "$1"
   once libraries enter build-root bash "$here/install-libraries.sh"
-  once "$1" enter build-root bash "$here/install-$1.sh"
+  # Named by the script's content, so that a folder from before a change gets the new packages.
+  once "$1-$(cksum <"$checkout/scripts/debian-torch/install-$1.sh" | cut -d' ' -f1)" \
+    enter build-root bash "$here/install-$1.sh"
   enter build-root sh -ec '
     [ -d "$1" ] || python3 -m venv "$1"
     "$1/bin/pip" install --quiet /prodwheels' - "$2"
