@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from prodwheels.archive import WheelReader
+from prodwheels.linkage import dependencies_first
 from prodwheels.pipeline import preflight
 from prodwheels.pipeline.compile import compile_wheel
 from prodwheels.pipeline.compiler_cache import counting_hits, set_up_cache
@@ -111,14 +112,15 @@ class VariantBuild:
     def _wheels_for(self, step: Step) -> list[Path]:
         """The set so far, less what unrelated recipes built, whose changes must rebuild nothing."""
         unrelated = set(self._by_recipe.values()) - set(self._pinned_by(step))
-        pending = [wheel for wheel in self.wheels.values() if wheel not in unrelated]
-        while pending and unrelated:
-            with WheelReader(pending.pop()) as reader:
-                names = {canonicalize_name(found.name) for found in requirements(reader, ())}
-            required = {wheel for wheel in unrelated if distribution(wheel) in names}
-            unrelated -= required
-            pending += required
+        if unrelated:  # Or else no wheel need be opened.
+            others = set(self.wheels.values()) - unrelated
+            unrelated -= set(dependencies_first(others, self._required_by))
         return [wheel for wheel in self.wheels.values() if wheel not in unrelated]
+
+    def _required_by(self, wheel: Path) -> list[Path]:
+        with WheelReader(wheel) as reader:
+            names = [canonicalize_name(found.name) for found in requirements(reader, ())]
+        return [self.wheels[name] for name in names if name in self.wheels]
 
     def _pinned_by(self, step: Step) -> list[Path]:
         known = self.wheels | self._by_recipe
