@@ -33,7 +33,9 @@ def test_each_version_gives_a_variant_for_each_vendor(minor):
         ("OFF", "OFF"),
     ]
     assert cuda.env["TORCH_CUDA_ARCH_LIST"] == "10.0;12.0"
-    assert ["amd_build" in str(step.prepare) for step in (rocm, cuda, cpu)] == [True, False, False]
+    with_genai_header = 2 if minor in (9, 10) else 1
+    assert [len(step.prepare) for step in (rocm, cuda, cpu)] == [with_genai_header, 0, 0]
+    assert rocm.prepare[0][-1] == "tools/amd_build/build_amd.py"
 
     def since(**first_minor):
         return {name.replace("_", "-") for name, first in first_minor.items() if minor >= first}
