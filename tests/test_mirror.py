@@ -1,7 +1,9 @@
 import os
+import shutil
 
 import pytest
 
+from prodwheels.errors import InputError
 from prodwheels.source import link_history, list_files, mirror
 from support.tools import need, run
 
@@ -75,3 +77,57 @@ def test_a_git_checkout_leaves_out_what_git_ignores(tree):
     link_history(tree, copy)
     assert git(copy, "rev-parse", "HEAD") == git(tree, "rev-parse", "HEAD")
     assert git(copy, "rev-parse", "--show-toplevel") == str(copy)
+
+
+@pytest.fixture
+def mine(tree):
+    """A folder of the user's, outside the checkout."""
+    (tree.parent / "mine").mkdir()
+    (tree.parent / "mine/b.c").write_text("a week of work")
+    return tree.parent / "mine"
+
+
+def test_a_tracked_folder_may_become_a_link_to_the_outside(tree, mine):
+    git(tree, "init")
+    git(tree, "add", ".")
+    git(tree, "commit", "-m", "Start")
+    update(tree)
+    shutil.rmtree(tree / "sub")
+    (tree / "sub").symlink_to("../mine")
+    copy = update(tree)
+    assert (copy / "sub/b.c").read_text() == "a week of work"
+    (copy / "sub/b.c").write_text("written by the build")
+    assert (mine / "b.c").read_text() == "a week of work"
+
+
+def test_no_link_in_the_copy_leads_out_of_it(tree, mine):
+    (tree / "folder").symlink_to(mine)
+    (tree / "file.c").symlink_to(mine / "b.c")
+    (tree / "dead.c").symlink_to(mine / "not-there.c")
+    (mine / "loop").symlink_to(".")
+    (mine / "back.c").symlink_to(tree / "a.c")
+    copy = update(tree)
+    assert all(path.resolve().is_relative_to(copy) for path in copy.rglob("*"))
+    assert (copy / "file.c").read_text() == (copy / "folder/loop/b.c").read_text()
+    assert (copy / "folder/back.c").read_text() == "a.c"
+    (mine / "b.c").write_text("edited")
+    assert (update(tree) / "folder/b.c").read_text() == "edited"
+
+
+@pytest.mark.parametrize("still_in_the_source", [True, False])
+def test_a_link_that_the_build_made_is_not_followed(tree, mine, still_in_the_source):
+    copy = update(tree)
+    shutil.rmtree(copy / "sub")
+    (copy / "sub").symlink_to(mine)
+    (tree / "sub/b.c").unlink()
+    if still_in_the_source:
+        (tree / "sub/b.c").write_text("edited")
+    update(tree)
+    assert (mine / "b.c").read_text() == "a week of work"
+
+
+def test_a_link_to_a_folder_above_the_checkout_is_refused(tree):
+    (tree / "up").symlink_to("..")
+    with pytest.raises(InputError, match="holds the checkout itself"):
+        list_files(tree)
+    assert "a.c" in list_files(tree, [tree / "up"])

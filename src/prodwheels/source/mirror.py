@@ -7,6 +7,7 @@ import stat
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from prodwheels.errors import InputError
 from prodwheels.files import sha256_file, write_text
 from prodwheels.source.git import git, head_commit, is_repository
 
@@ -17,35 +18,72 @@ _NEVER_SOURCE = {".git", "__pycache__"}
 
 
 def list_files(root: Path, ignore: Collection[Path] = ()) -> Listing:
-    """The files under `root`, less `ignore` and, in a git checkout, what git ignores."""
+    """The files under `root`, less `ignore` and, in a git checkout, what git ignores.
+
+    A symlink that leaves the tree is listed as what it points to, so that the copy holds files of
+    its own there and a build cannot write through the link.
+    """
+    real = os.path.realpath(root)
     skipped = {str(path) for path in ignore}
+    skipped |= {
+        os.path.realpath(path) for path in ignore if not root.is_relative_to(path.resolve())
+    }
+    return {
+        path[len(str(root)) + 1 :]: (status.st_size, status.st_mtime_ns, status.st_mode)
+        for path, status in _files(str(root), skipped, (real,))
+    }
+
+
+def _files(
+    folder: str, skipped: set[str], followed: tuple[str, ...]
+) -> Iterator[tuple[str, os.stat_result]]:
+    """`followed` holds the real paths of the root and of each linked folder on the way here."""
     prefixes = tuple(f"{path}/" for path in skipped)
-    listing: Listing = {}
-    for path in _files(str(root), skipped):
-        try:
-            status = os.lstat(path)
-        except FileNotFoundError:  # Tracked by git, but deleted.
-            continue
-        if not path.startswith(prefixes):
-            name = path[len(str(root)) + 1 :]
-            listing[name] = (status.st_size, status.st_mtime_ns, status.st_mode)
-    return listing
-
-
-def _files(folder: str, skipped: set[str]) -> Iterator[str]:
-    if is_repository(Path(folder)):
-        listed = git(Path(folder), "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-        names = [name.rstrip("/") for name in listed.split("\0") if name]
-    else:
-        names = [name for name in os.listdir(folder) if name not in _NEVER_SOURCE]
-    for name in names:
+    for name in _names(folder):
         path = f"{folder}/{name}"
-        if path in skipped:
+        if path in skipped or path.startswith(prefixes):
             continue
-        if os.path.isdir(path) and not os.path.islink(path):
-            yield from _files(path, skipped)
-        else:
-            yield path
+        try:
+            status, through = os.lstat(path), followed
+            if stat.S_ISLNK(status.st_mode) and (target := _outside_target(path, followed)):
+                if f"{target}/".startswith(prefixes):
+                    continue
+                status, through = os.stat(path), (*followed, target)
+        except (FileNotFoundError, NotADirectoryError):  # Tracked but deleted, or a dead link.
+            continue
+        if stat.S_ISDIR(status.st_mode):
+            _refuse_link_to_parent(path, through)
+            yield from _files(path, skipped, through)
+        elif stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
+            yield path, status
+
+
+def _names(folder: str) -> list[str]:
+    if not is_repository(Path(folder)):
+        return [name for name in os.listdir(folder) if name not in _NEVER_SOURCE]
+    listed = git(Path(folder), "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    names = [name.rstrip("/") for name in listed.split("\0") if name]
+    # Git still lists the files of a tracked folder that was replaced by a link.
+    real = os.path.realpath(folder)
+    plain = {
+        parent
+        for parent in set(map(os.path.dirname, names))
+        if not parent or os.path.realpath(f"{real}/{parent}") == f"{real}/{parent}"
+    }
+    return [name for name in names if os.path.dirname(name) in plain]
+
+
+def _outside_target(link: str, folders: tuple[str, ...]) -> str | None:
+    target = os.path.realpath(link)
+    return None if f"{target}/".startswith(tuple(f"{path}/" for path in folders)) else target
+
+
+def _refuse_link_to_parent(path: str, followed: tuple[str, ...]) -> None:
+    if len(followed) > 1 and Path(followed[0]).is_relative_to(followed[-1]):
+        raise InputError(
+            f"{path} is a symlink to {followed[-1]}, which holds the checkout itself",
+            "Remove the link, or add it to .gitignore or to `source.ignore` in the recipe.",
+        )
 
 
 def mirror(root: Path, listing: Listing, copy: Path, record: Path | None = None) -> None:
@@ -64,7 +102,11 @@ def mirror(root: Path, listing: Listing, copy: Path, record: Path | None = None)
         kept = {name: identity for name, identity in before.items() if now.get(name) == identity}
         write_text(record, json.dumps(dict.fromkeys([*now, *stale], "") | kept))
     for name in stale:
-        _remove(copy / name)
+        if not _blocker(copy, os.path.dirname(name)):
+            _remove(copy / name)
+    for parent in {os.path.dirname(name) for name in now}:
+        if blocking := _blocker(copy, parent):
+            blocking.unlink()
     for name, identity in now.items():
         destination = copy / name
         if before.get(name) != identity or not os.path.lexists(destination):
@@ -79,6 +121,15 @@ def _identity(path: Path, mode: int) -> str:
     return f"{mode & stat.S_IXUSR}:{content}"
 
 
+def _blocker(copy: Path, folder: str) -> Path | None:
+    """The symlink or file, if any, that stands where `folder` or one of its parents should be."""
+    for part in Path(folder).parts:
+        copy /= part
+        if copy.is_symlink() or copy.is_file():
+            return copy
+    return None
+
+
 def _remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
@@ -90,13 +141,19 @@ def _copy(root: Path, name: str, destination: Path, mode: int) -> None:
     source = root / name
     destination.parent.mkdir(parents=True, exist_ok=True)
     if stat.S_ISLNK(mode):
-        # A link into the tree must lead into the copy, or the build could write through it.
-        target = Path(os.path.realpath(source))
-        inside = target.is_relative_to(root)
-        destination.symlink_to(os.path.relpath(target, source.parent) if inside else target)
+        destination.symlink_to(_link_in_copy(root, name))
     else:
         shutil.copyfile(source, destination)
         destination.chmod(0o755 if mode & stat.S_IXUSR else 0o644)
+
+
+def _link_in_copy(root: Path, name: str) -> str:
+    """The relative target that makes a listed symlink lead to the copy of what it points to."""
+    target = Path(os.path.realpath(root / name))
+    for parent in reversed(Path(name).parents):
+        if target.is_relative_to(real := os.path.realpath(root / parent)):
+            return os.path.relpath(root / parent / target.relative_to(real), (root / name).parent)
+    raise InputError(f"{root / name} changed while it was copied", "Run the build again.")
 
 
 def link_history(root: Path, copy: Path) -> None:
