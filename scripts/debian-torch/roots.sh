@@ -35,7 +35,7 @@ once() {
   fi
 }
 
-# make_roots rocm|cuda: build-root is for the toolchain, and clean-root never gets one.
+# make_roots rocm|rocm7|cuda: build-root is for the toolchain, and clean-root never gets one.
 make_roots() {
   local root=$trial/clean-root mirror
   rm -rf --one-file-system "$root" "$trial/build-root"
@@ -46,7 +46,7 @@ make_roots() {
   {
     printf '%s %s trixie main\n' deb "$mirror" deb-src "$mirror"
     case $1 in
-      rocm) printf '%s %s sid main\n' deb "$mirror" deb-src "$mirror" ;;
+      rocm*) printf '%s %s %s main\n' deb "$mirror" sid deb-src "$mirror" sid deb "$mirror" experimental ;;
       cuda) echo "deb $mirror trixie contrib non-free" ;;
     esac
   } >"$root/etc/apt/sources.list"
@@ -57,11 +57,11 @@ make_roots() {
   enter clean-root sh -ec 'apt-get update; apt-get install -y python3 python3-venv'
   cp -a "$root" "$trial/build-root"
   # Debian's ROCm brings sid's C and C++ runtimes, and the wheels will need them too.
-  [ "$1" != rocm ] ||
+  [ "$1" = cuda ] ||
     enter clean-root apt-get install -y -t sid libc6 libstdc++6 libatomic1 libgcc-s1 zlib1g
 }
 
-# set_up rocm|cuda VENV: the roots, that toolchain, and this checkout's prodwheels in VENV.
+# set_up rocm|rocm7|cuda VENV: the roots, that toolchain, and this checkout's prodwheels in VENV.
 set_up() {
   once roots make_roots "$1"
   once libraries enter build-root bash "$here/install-libraries.sh"
