@@ -84,7 +84,7 @@ def _named_at_the_end(path: Path) -> Iterator[BinaryIO]:
 def write_text(path: Path, text: str) -> None:
     """Write atomically, and not at all if nothing changed: build tools go by timestamps."""
     data = text.encode()
-    if path.is_file() and path.read_bytes() == data:
+    if path.is_file() and not path.is_symlink() and path.read_bytes() == data:
         return
     with atomic_write(path) as file:
         file.write(data)
