@@ -131,3 +131,10 @@ def test_a_link_to_a_folder_above_the_checkout_is_refused(tree):
     with pytest.raises(InputError, match="holds the checkout itself"):
         list_files(tree)
     assert "a.c" in list_files(tree, [tree / "up"])
+
+
+def test_an_ignored_folder_is_copied_when_asked_for(tree):
+    (tree / ".gitignore").write_text("sub\n")
+    git(tree, "init")
+    assert "sub/b.c" not in list_files(tree)
+    assert "sub/b.c" in list_files(tree, keep=["sub", "absent"])

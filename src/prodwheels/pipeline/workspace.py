@@ -72,7 +72,8 @@ def copy_source(context: Context, step: Step) -> str:
     root, folder = _checkout_path(step), step.folder
     ours = (context.request.work_dir, context.options.output_dir)
     ignore = [root / name for name in step.recipe.source.ignore]
-    listing = list_files(root, ignore + [path for path in ours if not root.is_relative_to(path)])
+    ignore += [path for path in ours if not root.is_relative_to(path)]
+    listing = list_files(root, ignore, keep=step.supplied_folders)
     for patch in step.patches:
         if not patch.is_file():
             raise InputError(

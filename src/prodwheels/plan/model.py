@@ -112,6 +112,8 @@ class Step:
     allow_external: tuple[str, ...]
     waive: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    # Folders of the checkout that go into the build's copy even if git ignores them.
+    supplied_folders: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         return {

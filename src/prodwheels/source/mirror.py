@@ -5,6 +5,7 @@ import os
 import shutil
 import stat
 from collections.abc import Collection, Iterator
+from itertools import chain
 from pathlib import Path
 
 from prodwheels.errors import InputError
@@ -17,9 +18,10 @@ Listing = dict[str, tuple[int, int, int]]
 _NEVER_SOURCE = {".git", "__pycache__"}
 
 
-def list_files(root: Path, ignore: Collection[Path] = ()) -> Listing:
+def list_files(root: Path, ignore: Collection[Path] = (), keep: Collection[str] = ()) -> Listing:
     """The files under `root`, less `ignore` and, in a git checkout, what git ignores.
 
+    `keep` names folders that are listed even if git ignores them.
     A symlink that leaves the tree is listed as what it points to, so that the copy holds files of
     its own there and a build cannot write through the link.
     """
@@ -28,18 +30,22 @@ def list_files(root: Path, ignore: Collection[Path] = ()) -> Listing:
     skipped |= {
         os.path.realpath(path) for path in ignore if not root.is_relative_to(path.resolve())
     }
+    found = chain(
+        _files(str(root), _names(str(root)), skipped, (real,)),
+        _files(str(root), keep, skipped, (real,)),
+    )
     return {
         path[len(str(root)) + 1 :]: (status.st_size, status.st_mtime_ns, status.st_mode)
-        for path, status in _files(str(root), skipped, (real,))
+        for path, status in found
     }
 
 
 def _files(
-    folder: str, skipped: set[str], followed: tuple[str, ...]
+    folder: str, names: Collection[str], skipped: set[str], followed: tuple[str, ...]
 ) -> Iterator[tuple[str, os.stat_result]]:
     """`followed` holds the real paths of the root and of each linked folder on the way here."""
     prefixes = tuple(f"{path}/" for path in skipped)
-    for name in _names(folder):
+    for name in names:
         path = f"{folder}/{name}"
         if path in skipped or path.startswith(prefixes):
             continue
@@ -53,7 +59,7 @@ def _files(
             continue
         if stat.S_ISDIR(status.st_mode):
             _refuse_link_to_parent(path, through)
-            yield from _files(path, skipped, through)
+            yield from _files(path, _names(path), skipped, through)
         elif stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
             yield path, status
 
