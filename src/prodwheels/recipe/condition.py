@@ -95,6 +95,7 @@ class Condition(Table):
         default="",
         description="The ROCm or CUDA prefix has this path. An unknown prefix has every path.",
     )
+    source_has: str = Field(default="", description="A file of `switch-files` has this word.")
     source_lacks: str = Field(
         default="", description="No file of `switch-files` has this word: a fix was not backported."
     )
@@ -107,6 +108,7 @@ class Condition(Table):
             and len(situation.targets) >= self.min_targets
             and (not self.recipe or not situation.recipes.isdisjoint(self.recipe))
             and (not self.prefix_has or paths is None or self.prefix_has in paths)
+            and (not self.source_has or self.source_has in situation.source_words)
             and self.source_lacks not in situation.source_words
             and in_range(situation.version, self.version)
             and in_range(situation.toolchain_version or "9999", self.toolchain)
