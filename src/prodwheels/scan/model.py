@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from prodwheels.binary import Elf, KpackReference, Symbols
+from prodwheels.binary import CUDA_SECTION, HIP_SECTION, Elf, KpackReference, Symbols
 from prodwheels.manylinux import parse_tag
 from prodwheels.targets import Backend
 
@@ -24,6 +24,7 @@ _RUNTIMES: dict[Backend, tuple[str, ...]] = {
     "rocm": ("libamdhip64", "libhsa-runtime64"),
     "cuda": ("libcudart", "libcuda.so"),
 }
+_CODE_SECTIONS: dict[Backend, str] = {"rocm": HIP_SECTION, "cuda": CUDA_SECTION}
 
 
 @dataclass
@@ -82,6 +83,8 @@ class Binary:
     def backends(self) -> set[Backend]:
         names = (posixpath.basename(self.path), *self.elf.needed)
         found = {b for b, stems in _RUNTIMES.items() if any(n.startswith(stems) for n in names)}
+        # With a static runtime, and in a scan that reads no GPU code, only the section tells.
+        found |= {b for b, section in _CODE_SECTIONS.items() if self.elf.section(section)}
         return found | ({self.code_backend} if self.code_backend else set())
 
     def to_json(self) -> dict[str, Any]:
