@@ -13,6 +13,7 @@ from prodwheels.smoke.variants import read_wheel, split_variants
 from prodwheels.targets import parse_targets
 from support.native import compile_library, make_wheel
 from support.releasing import OFFLINE, pinned_pair, pretend_gpus, pure_wheel, served
+from support.toolchains import cuda_toolchain
 from support.tools import need, prodwheels, prodwheels_json, run
 
 LOAD = "import ctypes, os\nctypes.CDLL(os.path.dirname(__file__) + '/{}')\n"
@@ -291,3 +292,13 @@ def test_a_wheel_that_differs_from_its_hash_in_the_index_is_refused(tmp_path):
     options = smoke.SmokeOptions(work_dir=tmp_path)
     with pytest.raises(ProdwheelsError, match="does not have the hash"):
         smoke.smoke_index((tmp_path / "index/simple").as_uri() + "/", ["App"], options)
+
+
+def test_a_cuda_wheel_with_a_static_runtime_is_not_taken_for_a_cpu_wheel(tmp_path):
+    (tmp_path / "k.cu").write_text("__global__ void k() {}")
+    nvcc = cuda_toolchain(tmp_path).compiler
+    run(nvcc, "-arch=sm_90", "-shared", "-Xcompiler=-fPIC", "-o", "libk.so", "k.cu", cwd=tmp_path)
+    files = {"app/__init__.py": LOAD.format("libk.so"), "app/libk.so": tmp_path / "libk.so"}
+    wheel = make_wheel(tmp_path, "app", files)
+    _, verdict = smoked(tmp_path, [wheel], targets=parse_targets("sm_90"))
+    assert statuses(verdict) == {"cpu": "passed", "sm_90": "not tested"}

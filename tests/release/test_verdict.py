@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from prodwheels.errors import InputError
 from prodwheels.smoke import Check, Install, Results, judge, merge, read_skips
+from prodwheels.smoke.results import absent_gpu
 from prodwheels.targets import parse_targets
 
 KERNEL = "app/test_app.py::test_kernel[gpu-half]"
@@ -124,3 +125,15 @@ def test_a_skip_list_saved_on_windows_reads_the_same(tmp_path):
 def test_a_mistake_in_a_skip_is_named_with_its_line(tmp_path, right, wrong, message):
     with pytest.raises(InputError, match=message):
         skips_from(tmp_path, SKIP.replace(right, wrong))
+
+
+def test_a_gpu_has_not_passed_while_one_of_its_checks_ran_on_no_such_gpu():
+    def run_with(reason):
+        (install,) = run_of((OTHER, "gfx942", "passed")).installs
+        unrun = Check(name=KERNEL, target="gfx942", status="not tested", reason=reason)
+        return Results(installs=[install.model_copy(update={"checks": (*install.checks, unrun)})])
+
+    no_gpu, skipped_itself = run_with(absent_gpu("gfx942")), run_with("no such feature")
+    assert gpu_status(judge(merge([no_gpu, run_of((OTHER, "gfx942", "passed"))]))) == "not tested"
+    for runs in ([no_gpu, skipped_itself], [skipped_itself, no_gpu]):
+        assert gpu_status(judge(merge(runs))) == "passed"

@@ -21,9 +21,14 @@ _STYLES = {"passed": "green", "failed": "bold red", "not tested": "yellow"}
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("sources", nargs="+", metavar="PATH_OR_INDEX", help="wheels, folders of them, or one index")
+    add("sources", nargs="*", metavar="PATH_OR_INDEX", help="wheels, folders of them, or one index")
+    add(
+        "--installed",
+        action="store_true",
+        help="test the environment of --python as it is; with wheels, prove that it holds them",
+    )
     repeated = {
-        "--package": ("NAME", "what to take from an index (default: every project)"),
+        "--package": ("NAME", "what to test of an index or an environment (default: all)"),
         "--targets": ("T", "the targets to report (default: the wheels' and this machine's)"),
         "--require-gpu-pass": ("T", "fail unless these targets pass on a real GPU"),
         "--recipe": ("RECIPE", "a recipe whose checks must run (default: matched by name)"),
@@ -41,7 +46,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = """examples:
   prodwheels smoke wheelhouse
   prodwheels smoke wheelhouse --require-gpu-pass gfx942 --skips skips.toml
-  prodwheels smoke https://wheels.example.com/staging/ --package torch"""
+  prodwheels smoke https://wheels.example.com/staging/ --package torch
+  prodwheels smoke --installed --python venv/bin/python --package torch"""
 
 
 def run(args: argparse.Namespace, output: Output) -> int:
@@ -65,17 +71,34 @@ def run(args: argparse.Namespace, output: Output) -> int:
         status=output.status,
     )
     index = next(filter(None, map(index_url, args.sources)), None)
+    if args.installed:
+        _refuse_what_installs(args, index)
+    elif not args.sources:
+        raise InputError("there is nothing to test", "Give wheels, an index, or --installed.")
     if index and len(args.sources) > 1:
         raise InputError("an index must be the only source", "Run smoke once for each.")
-    if args.package and not index:
-        raise InputError("--package chooses from an index", "Name the wheels themselves instead.")
+    if args.package and args.sources and not index:
+        raise InputError(
+            "--package chooses from an index or an environment",
+            "Name the wheels themselves instead.",
+        )
     if index:
         results = smoke.smoke_index(index, args.package, options)
+    elif args.installed:
+        results = smoke.smoke_installed(args.package, find_wheels(map(Path, args.sources)), options)
     else:
         results = smoke.smoke_wheels(find_wheels(map(Path, args.sources)), options)
     if args.results:
         results.write(args.results)
     return report(smoke.judge(results, required=required, skips=skips, baseline=baseline), output)
+
+
+def _refuse_what_installs(args: argparse.Namespace, index: str | None) -> None:
+    if index or args.installer:
+        raise InputError(
+            f"--installed installs nothing, so it takes no {'index' if index else '--installer'}",
+            "Leave out one of the two.",
+        )
 
 
 def report(verdict: "Verdict", output: Output) -> int:

@@ -1,5 +1,6 @@
 """Installing a set into fresh environments, and testing it there."""
 
+from prodwheels.smoke.installed import smoke_installed
 from prodwheels.smoke.results import HOST, Check, Install, Results, Status, merge
 from prodwheels.smoke.run import INSTALLERS, SmokeOptions, smoke_index, smoke_wheels
 from prodwheels.smoke.skips import Skip, read_skips
@@ -20,5 +21,6 @@ __all__ = [
     "merge",
     "read_skips",
     "smoke_index",
+    "smoke_installed",
     "smoke_wheels",
 ]

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from importlib.metadata import distributions
 from pathlib import Path
 
+from prodwheels.owned import OwnedFolder
 from prodwheels.smoke.jobs import Ending, Runner
 from prodwheels.smoke.results import Check
 from prodwheels.smoke.variants import Variant, Wheel
@@ -29,7 +30,7 @@ def import_alone(runner: Runner, wheel: Wheel, installer: str) -> tuple[Check, l
 
 def gpu_libraries(runner: Runner, mapped: Iterable[str], name: str = "gpu-libraries") -> Check:
     libraries = _gpu_libraries(mapped)
-    if strays := _outside(libraries, runner.venv.path):
+    if strays := _outside(libraries, runner.homes):
         return Check(name=name, status="failed", reason=f"not from the wheels: {strays}")
     if not libraries:
         return Check(name=name, status="not tested", reason="no GPU library was loaded")
@@ -58,7 +59,7 @@ def old_toolkit(runner: Runner, variant: Variant) -> Check:
     libraries = {file.name: file for file in files if _GPU_LIBRARY.fullmatch(file.name)}
     if not libraries:
         return Check(name=name, status="not tested", reason="the wheels hold no GPU library")
-    with _temporary(runner.scratch / "old-toolkit") as toolkit:
+    with _temporary(runner, "old-toolkit") as toolkit:
         for library in libraries.values():
             _link(library, toolkit / library.name)
         search = os.pathsep.join(filter(None, (str(toolkit), os.environ.get("LD_LIBRARY_PATH"))))
@@ -71,11 +72,11 @@ def old_toolkit(runner: Runner, variant: Variant) -> Check:
 def separate_roots(runner: Runner, variant: Variant) -> Check:
     """Each distribution in a folder of its own on sys.path, as Bazel and Nix install them."""
     site = _site_packages(runner)
-    with _temporary(runner.scratch / "roots") as folder:
+    with _temporary(runner, "roots") as folder:
         roots = []
         for number, distribution in enumerate(distributions(path=[str(site)])):
             # Deep enough to hold what is installed beside site-packages, such as scripts.
-            root = folder / str(number) / site.relative_to(runner.venv.path)
+            root = folder / str(number) / site.relative_to(_venv(runner))
             for file in distribution.files or ():
                 for path in (file, *_bytecode(site, Path(file))):
                     if (site / path).is_file():
@@ -83,7 +84,7 @@ def separate_roots(runner: Runner, variant: Variant) -> Check:
             roots.append(str(root))
         ending = runner.run({"packages": _packages(variant), "roots": roots}, flags=["-S"])
     check = _outcome("host/separate-roots", ending)
-    if check.status == "passed" and (strays := _outside(_gpu_libraries(ending.mapped), folder)):
+    if check.status == "passed" and (strays := _outside(_gpu_libraries(ending.mapped), [folder])):
         # Whether the wheels find each other here shows only on a machine with no toolkit.
         reason = f"the import took this machine's {strays} before looking in the other roots"
         return Check(name=check.name, status="not tested", reason=reason)
@@ -107,12 +108,17 @@ def _gpu_libraries(files: Iterable[str]) -> list[Path]:
     return sorted({path for path in map(Path, files) if _GPU_LIBRARY.fullmatch(path.name)})
 
 
-def _outside(files: Iterable[Path], folder: Path) -> str:
-    return ", ".join(str(file) for file in files if not file.is_relative_to(folder))
+def _outside(files: Iterable[Path], folders: Iterable[Path]) -> str:
+    real = [folder.resolve() for folder in set(folders)]
+    return ", ".join(str(file) for file in files if not any(map(file.is_relative_to, real)))
+
+
+def _venv(runner: Runner) -> Path:
+    return runner.python.parent.parent
 
 
 def _site_packages(runner: Runner) -> Path:
-    return next(runner.venv.path.glob("lib/*/site-packages"))
+    return next(_venv(runner).glob("lib/*/site-packages"))
 
 
 def _bytecode(site: Path, file: Path) -> list[Path]:
@@ -133,12 +139,12 @@ def _link(source: Path, destination: Path) -> None:
 
 
 @contextmanager
-def _temporary(folder: Path) -> Iterator[Path]:
-    folder.mkdir()
+def _temporary(runner: Runner, name: str) -> Iterator[Path]:
+    scratch = OwnedFolder(runner.scratch)
     try:
-        yield folder
+        yield scratch.emptied(name)
     finally:
-        shutil.rmtree(folder)
+        scratch.remove(name)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Running a job in the environment under test, and explaining how it ended."""
 
 import json
+import os
 import re
 import signal
 import time
@@ -10,7 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from prodwheels import process
-from prodwheels.environment import Venv, isolated_environment
+from prodwheels.environment import isolated_environment
+from prodwheels.owned import OwnedFolder
+from prodwheels.process.redact import redactor
 
 _MAIN = Path(__file__).parent / "child" / "main.py"
 _MOST_STEPS = 100  # The child times each step itself; this only bounds one that cannot.
@@ -40,9 +43,11 @@ class Ending:
 
 @dataclass(frozen=True)
 class Runner:
-    venv: Venv
+    python: Path
     scratch: Path
     timeout: int
+    homes: Sequence[Path]  # The folders that the environment's own files are in.
+    as_it_is: bool = False  # Obey PYTHONPATH and the user's site folder, and write no bytecode.
 
     def run(
         self, job: Mapping[str, object], env: Mapping[str, str] = {}, flags: Sequence[str] = ()
@@ -51,7 +56,9 @@ class Runner:
         result, events = self._run({**job, "watch_exit": False}, env, flags)
         seconds = time.monotonic() - started
         step = next((e["what"] for e in reversed(events) if e["event"] == "begin"), "start-up")
-        output = "\n".join((result.stderr or result.stdout).splitlines()[-_LAST_LINES:])
+        # Before the cut, which could leave the end of a secret that we no longer recognise.
+        printed = redactor(os.environ)(result.stderr or result.stdout)
+        output = "\n".join(printed.splitlines()[-_LAST_LINES:])
         if step == "exit" and not result.returncode:
             return Ending(events, step, "", output, seconds)
         witnessed = events
@@ -65,13 +72,16 @@ class Runner:
         self, job: Mapping[str, object], env: Mapping[str, str], flags: Sequence[str]
     ) -> tuple[process.Result, list[dict[str, Any]]]:
         job_file, events = self.scratch / "job.json", self.scratch / "events.jsonl"
-        events.write_text("")
-        job_file.write_text(json.dumps({**job, "events": str(events), "timeout": self.timeout}))
+        scratch = OwnedFolder(self.scratch)
+        scratch.write_text(events, "")
+        settings = {**job, "events": str(events), "timeout": self.timeout}
+        scratch.write_text(job_file, json.dumps(settings))
+        inherited = os.environ if self.as_it_is else isolated_environment()
         # The user's pytest settings could deselect checks, or load plugins that are not there.
-        own = {k: v for k, v in isolated_environment().items() if not k.startswith("PYTEST_")}
+        own = {k: v for k, v in inherited.items() if not k.startswith("PYTEST_")}
         own |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "TMPDIR": str(self.scratch)}
         result = process.run(
-            [self.venv.python, "-I", *flags, _MAIN, job_file],
+            [self.python, "-B" if self.as_it_is else "-I", *flags, _MAIN, job_file],
             env={**own, **env},
             cwd=self.scratch,
             timeout=self.timeout * _MOST_STEPS,

@@ -21,6 +21,7 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from prodwheels.errors import InputError, ProdwheelsError
+from prodwheels.owned import OwnedFolder
 from prodwheels.process.redact import redactor
 from prodwheels.smoke.installers import pip_certificates
 
@@ -111,8 +112,7 @@ def _links(page: str) -> list[str]:
 
 def _download(url: str, path: Path) -> Path:
     digest = hashlib.sha256()
-    path.parent.mkdir(exist_ok=True)
-    with path.open("wb") as file:
+    with OwnedFolder(path.parent).write(path) as file:
         for chunk in _chunks(url):
             digest.update(chunk)
             file.write(chunk)

@@ -14,6 +14,11 @@ HOST = "cpu"  # The target of the checks that need no GPU.
 _WEIGHT: dict[Status, int] = {"not tested": 0, "passed": 1, "failed": 2}
 
 
+def absent_gpu(target: str) -> str:
+    """The reason given for a check whose GPU the machine lacks."""
+    return f"this machine has no {target} GPU"
+
+
 class Check(BaseModel, frozen=True):
     name: str
     status: Status
@@ -21,6 +26,10 @@ class Check(BaseModel, frozen=True):
     reason: str = ""
     seconds: float = 0
     version: str = ""  # Of the distribution that it tests.
+
+    @property
+    def lacked_its_gpu(self) -> bool:
+        return self.status == "not tested" and self.reason == absent_gpu(self.target)
 
 
 class Install(BaseModel, frozen=True):
@@ -54,7 +63,7 @@ def _merged(installs: list[Install]) -> Install:
     checks: dict[tuple[str, str], Check] = {}
     for check in (check for install in installs for check in install.checks):
         other = checks.setdefault((check.target, check.name), check)
-        if _WEIGHT[check.status] > _WEIGHT[other.status]:
+        if _WEIGHT[check.status] > _WEIGHT[other.status] or other.lacked_its_gpu:
             checks[check.target, check.name] = check
     targets = dict.fromkeys(target for install in installs for target in install.targets)
     update = {"targets": tuple(targets), "checks": tuple(checks.values())}

@@ -2,11 +2,9 @@
 
 import os
 import re
-import shutil
 import sys
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,9 +14,10 @@ from packaging.utils import parse_wheel_filename
 
 from prodwheels import process, resources
 from prodwheels.environment import Venv, isolated_environment
-from prodwheels.environment.gpus import find_gpus
-from prodwheels.errors import InputError
+from prodwheels.environment.gpus import Gpu, find_gpus
+from prodwheels.errors import InputError, ProdwheelsError
 from prodwheels.files import sha256_file
+from prodwheels.owned import OwnedFolder
 from prodwheels.process.redact import redactor
 from prodwheels.recipe import load_recipe, recipe_files
 from prodwheels.smoke.installers import find_uv
@@ -54,24 +53,20 @@ class SmokeOptions:
 
 
 def smoke_wheels(paths: Sequence[Path], options: SmokeOptions) -> Results:
-    with _scratch(options.work_dir) as scratch:
+    with scratch_folder(options.work_dir) as scratch:
         return _smoke([path.absolute() for path in paths], "", options, scratch)
 
 
 def smoke_index(index: str, packages: Sequence[str], options: SmokeOptions) -> Results:
     """Test the newest wheels of `packages`, or of every project, installed from the index."""
-    with _scratch(options.work_dir) as scratch:
+    with scratch_folder(options.work_dir) as scratch:
         paths = fetch_newest(index, packages, _tags(options.python), scratch / "wheels")
         return _smoke(paths, index, options, scratch)
 
 
-@contextmanager
-def _scratch(work_dir: Path | None) -> Iterator[Path]:
+def scratch_folder(work_dir: Path | None) -> AbstractContextManager[Path]:
     # Not /tmp: it is often in memory, or mounted so that no library in it can be loaded.
-    parent = resources.work_dir(work_dir)
-    parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="smoke-", dir=parent) as folder:
-        yield Path(folder)
+    return OwnedFolder(resources.work_dir(work_dir)).scratch()
 
 
 def _tags(python: Path) -> set[Tag]:
@@ -84,36 +79,54 @@ def _smoke(paths: Sequence[Path], index: str, options: SmokeOptions, scratch: Pa
     if "uv" in options.installers:
         find_uv()  # Before the first long install.
     wheels = _installable([read_wheel(path) for path in paths], options)
-    suites = _suites(wheels, options)
+    suites = find_suites(wheels, options)
+    digests = {wheel: sha256_file(wheel.path) for wheel in wheels}
     installs = []
     for variant in split_variants(wheels, suites.keys(), deep=not options.targets):
-        asked = [target.base for target in options.targets if target.backend == variant.backend]
-        gpus = find_gpus(variant.backend)
-        # A GPU with no code of its own may run another's, or be the one that the set forgot.
-        found = sorted(variant.targets | gpus.keys(), key=lambda name: (len(name), name))
-        targets = () if variant.backend == "cpu" else tuple(dict.fromkeys(asked or found))
-        name = f"{variant.top.name} {variant.top.version}"
+        targets, gpus = gpus_to_test(variant, options)
         checks: list[Check] = []
         for installer in options.installers:
-            options.status(f"{name}: testing with {installer}")
-            runner = Runner(
-                Venv(scratch / installer / "venv"), scratch / installer, options.timeout
-            )
-            runner.scratch.mkdir()
-            runner.venv.create(options.python)
-            trial = Trial(runner, variant, targets, gpus, suites, installer, index)
+            options.status(f"{variant.name}: testing with {installer}")
+            folder = OwnedFolder(scratch).make(installer)
+            venv = Venv(folder / "venv")
+            venv.create(options.python)
+            runner = Runner(venv.python, folder, options.timeout, [venv.path])
+            trial = Trial(venv, runner, variant, targets, gpus, suites, installer, index)
             checks += trial.checks(thorough=not checks)
-            shutil.rmtree(runner.scratch)
-        installs.append(
-            Install(
-                name=name,
-                backend=variant.backend,
-                wheels={w.path.name: sha256_file(w.path) for w in variant.wheels.values()},
-                targets=targets,
-                checks=tuple(_tidied(check, variant, scratch) for check in checks),
-            )
+            OwnedFolder(scratch).remove(folder)
+        own = {wheel.path.name: digests[wheel] for wheel in variant.wheels.values()}
+        installs.append(recorded(variant, own, targets, checks, scratch))
+    if changed := [w.path.name for w in wheels if sha256_file(w.path) != digests[w]]:
+        raise ProdwheelsError(
+            f"{', '.join(changed)} changed during the tests", "Let its build finish first."
         )
     return Results(installs=tuple(installs))
+
+
+def gpus_to_test(variant: Variant, options: SmokeOptions) -> tuple[tuple[str, ...], dict[str, Gpu]]:
+    """The targets to report, and this machine's GPUs of the variant's vendor."""
+    asked = [target.base for target in options.targets if target.backend == variant.backend]
+    gpus = find_gpus(variant.backend)
+    # A GPU with no code of its own may run another's, or be the one that the set forgot.
+    found = sorted(variant.targets | gpus.keys(), key=lambda name: (len(name), name))
+    return () if variant.backend == "cpu" else tuple(dict.fromkeys(asked or found)), gpus
+
+
+def recorded(
+    variant: Variant,
+    digests: dict[str, str],
+    targets: tuple[str, ...],
+    checks: Sequence[Check],
+    scratch: Path,
+) -> Install:
+    """A variant's checks as they are stored: without secrets, or paths of the scratch folder."""
+    return Install(
+        name=variant.name,
+        backend=variant.backend,
+        wheels=digests,
+        targets=targets,
+        checks=tuple(_tidied(check, variant, scratch) for check in checks),
+    )
 
 
 def _installable(wheels: Sequence[Wheel], options: SmokeOptions) -> list[Wheel]:
@@ -127,8 +140,8 @@ def _installable(wheels: Sequence[Wheel], options: SmokeOptions) -> list[Wheel]:
     return [wheel for wheel in wheels if wheel not in others]
 
 
-def _suites(wheels: Sequence[Wheel], options: SmokeOptions) -> dict[str, Suite]:
-    """By distribution."""
+def find_suites(wheels: Sequence[Wheel], options: SmokeOptions) -> dict[str, Suite]:
+    """The recipes' checks for these wheels, by distribution."""
     names = {wheel.name for wheel in wheels}
     suites: dict[str, Suite] = {}
     for recipe in (*dict(recipe_files(options.recipe_dirs)), *options.recipes):

@@ -8,14 +8,17 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from prodwheels.environment import Venv
 from prodwheels.environment.gpus import Gpu
 from prodwheels.errors import InputError
 from prodwheels.files import read_toml
+from prodwheels.owned import OwnedFolder
 from prodwheels.recipe import Recipe
 from prodwheels.recipe.template import fill
 from prodwheels.smoke.hosts import gpu_libraries
 from prodwheels.smoke.jobs import Runner
-from prodwheels.smoke.results import HOST, Check
+from prodwheels.smoke.results import HOST, Check, absent_gpu
+from prodwheels.smoke.variants import Wheel
 from prodwheels.targets import Backend
 
 _PYTEST_PACKAGES = ("pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py")
@@ -43,9 +46,15 @@ def suite_of(recipe: Recipe) -> Suite:
     return Suite(recipe.name, frozenset(map(canonicalize_name, names)), paths)
 
 
-def run_suite(
-    runner: Runner, suite: Suite, backend: Backend, targets: Sequence[str], gpus: Mapping[str, Gpu]
+def recipe_checks(
+    runner: Runner,
+    suite: Suite,
+    wheel: Wheel,
+    backend: Backend,
+    targets: Sequence[str],
+    gpus: Mapping[str, Gpu],
 ) -> Iterator[Check]:
+    """Run a suite on the host, and on each target that this machine has."""
     for number, path in enumerate(suite.paths):
         job = _job(runner, path, runner.scratch / f"checks-{suite.name}-{number}", backend)
         on_gpu: list[str] = []
@@ -54,12 +63,13 @@ def run_suite(
             if target in gpus and on_gpu:
                 checks += _run_all(runner, job, gpus[target], [])
             else:
-                reason = f"this machine has no {target} GPU"
                 checks += [
-                    Check(name=name, target=target, status="not tested", reason=reason)
+                    Check(name=name, target=target, status="not tested", reason=absent_gpu(target))
                     for name in on_gpu
                 ]
-        yield from (c.model_copy(update={"name": f"{suite.name}/{c.name}"}) for c in checks)
+        for check in checks:
+            update = {"name": f"{suite.name}/{check.name}", "version": str(wheel.version)}
+            yield check.model_copy(update=update)
 
 
 def _job(runner: Runner, path: Path, folder: Path, backend: Backend) -> dict[str, object]:
@@ -69,7 +79,7 @@ def _job(runner: Runner, path: Path, folder: Path, backend: Backend) -> dict[str
     if path.is_dir():
         shutil.copytree(path, folder, ignore=shutil.ignore_patterns("__pycache__"))
     else:
-        folder.mkdir()
+        OwnedFolder(runner.scratch).make(folder)
         for file in (path, *path.parent.glob("conftest.py")):
             shutil.copy(file, folder)
     return {
@@ -87,9 +97,10 @@ def _lend_pytest(runner: Runner) -> Path:
     folder = runner.scratch / "pytest"
     if folder.exists():
         return folder
-    folder.mkdir()
-    if (runner.venv.path / "lib/python3.10").exists():  # There, pytest needs backports.
-        runner.venv.install(["--target", str(folder), "pytest"], runner.scratch / "pytest.log")
+    OwnedFolder(runner.scratch).make(folder)
+    venv = Venv(runner.python.parent.parent)
+    if not runner.as_it_is and (venv.path / "lib/python3.10").exists():  # pytest needs backports.
+        venv.install(["--target", str(folder), "pytest"], runner.scratch / "pytest.log")
     else:
         for spec in filter(None, map(find_spec, _PYTEST_PACKAGES)):
             origin = Path(str(spec.origin))

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from prodwheels import process
+from prodwheels.environment import Venv
 from prodwheels.environment.gpus import Gpu
 from prodwheels.smoke import hosts
 from prodwheels.smoke.installers import install
 from prodwheels.smoke.jobs import Runner
 from prodwheels.smoke.results import Check
-from prodwheels.smoke.suite import Suite, run_suite
+from prodwheels.smoke.suite import Suite, recipe_checks
 from prodwheels.smoke.variants import Variant
 
 
@@ -18,6 +19,7 @@ from prodwheels.smoke.variants import Variant
 class Trial:
     """One variant in one fresh environment."""
 
+    venv: Venv
     runner: Runner
     variant: Variant
     targets: Sequence[str]
@@ -59,7 +61,7 @@ class Trial:
             for wheel in self.variant.wheels.values()
         ]
         try:
-            install(self.installer, self.runner.venv, wanted, self.index, self.runner.scratch)
+            install(self.installer, self.venv, wanted, self.index, self.runner.scratch)
         except process.ProcessError as error:
             return Check(name=name, status="failed", reason=error.message.replace(":\n", ": ", 1))
         return Check(name=name, status="passed", seconds=time.monotonic() - started)
@@ -68,5 +70,4 @@ class Trial:
         wheels, backend = self.variant.wheels.values(), self.variant.backend
         for wheel in (wheel for wheel in wheels if wheel.name in self.suites):
             suite = self.suites[wheel.name]
-            for check in run_suite(self.runner, suite, backend, self.targets, self.gpus):
-                yield check.model_copy(update={"version": str(wheel.version)})
+            yield from recipe_checks(self.runner, suite, wheel, backend, self.targets, self.gpus)

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from prodwheels.archive import WheelReader
-from prodwheels.scan import installed_path, scan_wheel
+from prodwheels.scan import Contents, installed_path, scan_wheel
 from prodwheels.targets import BACKENDS, Backend
 
 _PROCESSOR = re.compile(r"gfx[0-9a-f]+(?![\w-])|sm_\d+")
@@ -18,7 +18,7 @@ _PROCESSOR = re.compile(r"gfx[0-9a-f]+(?![\w-])|sm_\d+")
 
 @dataclass(frozen=True, eq=False)
 class Wheel:
-    path: Path
+    path: Path  # The file; for a distribution that was found installed, its dist-info.
     name: str
     version: Version
     requires: tuple[Requirement, ...]
@@ -35,6 +35,10 @@ class Variant:
     def top(self) -> Wheel:
         return next(iter(self.wheels.values()))
 
+    @property
+    def name(self) -> str:
+        return f"{self.top.name} {self.top.version}"
+
 
 def read_wheel(path: Path) -> Wheel:
     with WheelReader(path) as reader:
@@ -45,7 +49,7 @@ def read_wheel(path: Path) -> Wheel:
                 requires.append(Requirement(str(text)))
             except InvalidRequirement:
                 continue  # The installer will say so, in the words that users would see.
-        packages = _packages(installed_path(member.name) for member in reader.members)
+        packages = packages_in(installed_path(member.name) for member in reader.members)
         return Wheel(path, reader.name, reader.version, tuple(requires), packages)
 
 
@@ -111,11 +115,16 @@ def _scan(variant: Variant, wheels: Sequence[Wheel], deep: bool) -> None:
     reports = [scan_wheel(wheel.path, deep=deep) for wheel in wheels]
     backends = {backend for report in reports for backend in report.backends}
     variant.backend = min(backends, key=BACKENDS.index)
-    code = {name for report in reports for b in report.binaries for name in b.code_objects}
-    variant.targets = {found[0] for name in code if (found := _PROCESSOR.match(name))}
+    variant.targets = targets_of(reports)
 
 
-def _packages(members: Iterable[str]) -> tuple[str, ...]:
+def targets_of(scans: Iterable[Contents]) -> set[str]:
+    """The GPUs that the scanned binaries are compiled for."""
+    code = {name for scan in scans for binary in scan.binaries for name in binary.code_objects}
+    return {found[0] for name in code if (found := _PROCESSOR.match(name))}
+
+
+def packages_in(members: Iterable[str]) -> tuple[str, ...]:
     """Top-level modules and packages, and the first packages below a namespace."""
     found = set()
     for member in members:

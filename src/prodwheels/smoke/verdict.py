@@ -99,6 +99,8 @@ def _of_target(install: Install, target: str) -> TargetResult:
         status, reason = "not tested", Counter(c.reason for c in checks).most_common(1)[0][0]
     elif idle := _idle_recipes(checks):
         status, reason = "not tested", f"every check of {' and '.join(idle)} was skipped"
+    elif unrun := [check.name for check in checks if check.lacked_its_gpu]:
+        status, reason = "not tested", f"no machine with this GPU ran {unrun[0]}"
     return TargetResult(
         install=install.name, target=target, status=status, reason=reason, counts=counts
     )

@@ -51,6 +51,8 @@ def import_packages(job: dict[str, Any], witness: Any) -> None:
 
 
 def main() -> None:
+    here = os.path.dirname(os.path.realpath(__file__))
+    sys.path[:] = [folder for folder in sys.path if folder != here]
     with open(sys.argv.pop(1), encoding="utf-8") as file:
         job = json.load(file)
     witnessing = sibling("witness")
