@@ -83,8 +83,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return int(args.run(args, output))
     except KeyboardInterrupt:
-        output.error(ProdwheelsError("interrupted", "Run the same command again to go on."))
-        return 130
+        return output.interrupted()
     except BrokenPipeError:
         return output.reader_left()
     except Exception as error:

@@ -26,6 +26,7 @@ class Output:
             self._print_json(data)
         else:
             render(self.console())
+        sys.stdout.flush()
 
     def status(self, message: str) -> None:
         print(message, file=sys.stderr, flush=True)
@@ -43,6 +44,10 @@ class Output:
         if self.json:
             self._print_json({"error": {"message": message, "hint": hint}})
         return error.exit_code
+
+    def interrupted(self, hint: str = "Run the same command again to go on.") -> int:
+        self.error(ProdwheelsError("interrupted", hint))
+        return 130
 
     def reader_left(self) -> int:
         """After `| head`, keep the interpreter from failing on its last flush."""

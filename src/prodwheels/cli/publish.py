@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--name", help="the set's name (default: a hash of its content)")
     add("--stage", action="store_true", help="show it at DIR/staging/ only, until it is promoted")
     add("--keep", type=positive, metavar="N", help="drop all but the newest N sets of each status")
+    add("--drop", action="append", default=[], metavar="NAME", help="remove that set for good")
     add("--allow-quick", action="store_true", help="accept wheels built with --profile quick")
     add = parser.add_argument_group("as for check").add_argument
     for flag, metavar, text in (
@@ -36,11 +37,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--promote", metavar="NAME", help="release a set that is staged or was rolled back")
     add("--rollback", nargs="?", const="", metavar="NAME", help="withdraw it (default: the newest)")
     add("--list", action="store_true", help="show the index's sets")
+    add("--mend", action="store_true", help="verify and restore the index, with wheels from DIR")
     parser.epilog = """examples:
   prodwheels publish wheelhouse --index /srv/wheels --keep 14
   prodwheels publish wheelhouse --index /srv/wheels --stage --name rc1
   prodwheels publish --index /srv/wheels --promote rc1
-  prodwheels publish --index /srv/wheels --rollback"""
+  prodwheels publish --index /srv/wheels --rollback
+  prodwheels publish backup/files --index /srv/wheels --mend"""
 
 
 def run(args: argparse.Namespace, output: Output) -> int:
@@ -49,23 +52,59 @@ def run(args: argparse.Namespace, output: Output) -> int:
     index, changed = Index(args.index), None
     if args.paths and (args.promote is not None or args.rollback is not None or args.list):
         raise InputError("--promote, --rollback and --list take no wheels", "Leave them out.")
-    if args.paths:
+    other_work = args.paths or args.promote is not None or args.rollback is not None or args.list
+    if args.drop and other_work and not args.mend:
+        raise InputError("--drop goes alone, or with --mend", "Run it as a command of its own.")
+    if args.keep and (args.mend or args.drop):
+        raise InputError("--mend and --drop take no --keep", "Run it as a command of its own.")
+    if args.rollback is not None:
+        return _roll_back(index, args, output)
+    if args.mend:
+        _mend(index, args, output)
+    elif args.paths:
         changed = _add(index, args, output)
     elif args.promote is not None:
         changed = index.promote(args.promote, args.keep)
-    elif args.rollback is not None:
-        changed = index.roll_back(args.rollback or None, args.keep)
-    elif args.keep and not args.list:
+    elif args.drop:
+        index.drop(args.drop)
+    elif args.list:
+        if not index.is_whole():
+            output.warning("the index lacks links, pages or files: run `publish` with --mend")
+    elif args.keep:
         index.prune(args.keep)
-    elif not args.list:
+    else:
         raise InputError(
             "there is nothing to publish",
-            "Give wheels, or --promote, --rollback, --keep or --list.",
+            "Give wheels, or --promote, --rollback, --keep, --drop, --mend or --list.",
         )
+    _report(index, changed, output)
+    return 0
+
+
+def _roll_back(index: "Index", args: argparse.Namespace, output: Output) -> int:
+    withdrawn = None
+    try:
+        with index.rolling_back(args.rollback or None, args.keep) as withdrawn:
+            _report(index, withdrawn, output)
+    except KeyboardInterrupt:
+        if not withdrawn:
+            raise
+        return output.interrupted(f"The set '{withdrawn.name}' is withdrawn: do not run it again.")
+    return 0
+
+
+def _mend(index: "Index", args: argparse.Namespace, output: Output) -> None:
+    from prodwheels.archive import find_wheels
+
+    output.status("verifying every file ...")
+    for note in index.mend(find_wheels(args.paths) if args.paths else [], args.drop):
+        output.status(note)
+
+
+def _report(index: "Index", changed: "WheelSet | None", output: Output) -> None:
     state = index.state()
     data = {"set": changed and changed.name, "sets": [s.model_dump() for s in state.sets]}
-    output.result(data, lambda console: _render(state, changed, args.index, console))
-    return 0
+    output.result(data, lambda console: _render(state, changed, index.path, console))
 
 
 def _add(index: "Index", args: argparse.Namespace, output: Output) -> "WheelSet":

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from html import escape
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -40,6 +41,33 @@ def pages(state: State) -> Iterator[tuple[str, str]]:
                 f"{channel}/{name}/index.json",
                 _json(name=name, versions=list(map(str, versions)), files=entries),
             )
+
+
+def read_channel(folder: Path) -> tuple[dict[str, File], set[str]] | None:
+    """The files on a channel's pages, and those of them that are yanked. None if it is damaged."""
+    try:
+        projects = json.loads((folder / "index.json").read_bytes())["projects"]
+        entries = [
+            entry
+            for project in projects
+            for entry in json.loads((folder / project["name"] / "index.json").read_bytes())["files"]
+        ]
+        files = {entry["filename"]: _file(entry) for entry in entries}
+        for name in files:
+            parse_wheel_filename(name)
+        return files, {entry["filename"] for entry in entries if entry["yanked"]}
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def _file(entry: Mapping[str, Any]) -> File:
+    return File(
+        sha256=entry["hashes"]["sha256"],
+        size=entry["size"],
+        metadata_sha256=entry["core-metadata"]["sha256"],
+        requires_python=entry.get("requires-python", ""),
+        uploaded=entry["upload-time"],
+    )
 
 
 def _entry(wheel: str, file: File, yanked: bool) -> dict[str, Any]:

@@ -1,10 +1,14 @@
 """What an index holds. Each change gives a new state, and the pages are made from that alone."""
 
+import hashlib
+import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from typing import Literal
 
+from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.version import Version
 from pydantic import BaseModel, Field
 
 from prodwheels.errors import InputError, ProdwheelsError, suggest
@@ -22,6 +26,12 @@ class File(BaseModel, frozen=True):
     metadata_sha256: str
     requires_python: str
     uploaded: str
+
+
+def content_name(files: Mapping[str, File]) -> str:
+    """A name for a set, from its content."""
+    listing = json.dumps(sorted((name, file.sha256) for name, file in files.items()))
+    return hashlib.sha256(listing.encode()).hexdigest()[:12]
 
 
 class WheelSet(BaseModel, frozen=True):
@@ -42,11 +52,23 @@ class State(BaseModel, frozen=True):
         chosen = (s for s in self.sets if not statuses or s.status in statuses)
         return {wheel for wheel_set in chosen for wheel in wheel_set.wheels}
 
+    def dropped(self) -> set[str]:
+        """The file names whose sets the user has had removed."""
+        return set(self.files) - self.wheels()
+
+    def files_of(self, distribution: str, version: str) -> list[str]:
+        """The file names that one version has ever been served under."""
+        wanted = (canonicalize_name(distribution), Version(version))
+        return sorted(name for name in self.files if parse_wheel_filename(name)[:2] == wanted)
+
+    def find(self, name: str) -> WheelSet | None:
+        return next((wheel_set for wheel_set in self.sets if wheel_set.name == name), None)
+
     def named(self, name: str) -> WheelSet:
-        sets = {wheel_set.name: wheel_set for wheel_set in self.sets}
-        if name not in sets:
-            raise InputError(f"the index has no set '{name}'", suggest(name, sets))
-        return sets[name]
+        if found := self.find(name):
+            return found
+        names = (wheel_set.name for wheel_set in self.sets)
+        raise InputError(f"the index has no set '{name}'", suggest(name, names))
 
     def newest_release(self) -> WheelSet:
         released = [wheel_set for wheel_set in self.sets if wheel_set.status == "released"]
@@ -63,7 +85,7 @@ class State(BaseModel, frozen=True):
                 "A file name never changes its content: give the new build a new version.",
             )
         added = WheelSet(name=name, status=status, wheels=tuple(sorted(files)), added=now())
-        earlier = next((wheel_set for wheel_set in self.sets if wheel_set.name == name), None)
+        earlier = self.find(name)
         if earlier is None:
             return State(sets=(*self.sets, added), files={**files, **self.files})
         if earlier.wheels != added.wheels:
@@ -84,6 +106,9 @@ class State(BaseModel, frozen=True):
             return self
         others = (wheel_set for wheel_set in self.sets if wheel_set is not old)
         return State(sets=(*others, old.model_copy(update={"status": status})), files=self.files)
+
+    def without(self, names: Collection[str]) -> "State":
+        return State(sets=tuple(s for s in self.sets if s.name not in names), files=self.files)
 
     def retaining(self, keep: int | None) -> "State":
         """Counted for each status, so that no run of staged or bad sets pushes out a release."""

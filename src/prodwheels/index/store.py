@@ -1,31 +1,35 @@
-"""An index on disk. One rename of the link `current` makes a whole change visible.
+"""An index on disk. Its records say what it holds; the pages and links are made from them.
 
-files/            wheels and their metadata, written before any page names them
-generations/N/    one state, and all of its pages
-current           link to the generation that is served
-simple, staging   links into `current`
+files/                    wheels and their metadata, written before any page names them
+generations/N/            one state, and all of its pages
+prodwheels-journal.json   the last change, and a second copy of its state
+current                   link to the generation that is served
+simple, staging           links into `current`
 """
 
 import hashlib
-import json
 import os
 import re
-import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
-from pydantic import ValidationError
 
-from prodwheels.archive import WheelReader
-from prodwheels.errors import InputError, ProdwheelsError
-from prodwheels.files import atomic_write, sha256_file
-from prodwheels.index.pages import CHANNELS, FILES, pages
-from prodwheels.index.state import File, State, WheelSet, now
+from prodwheels.errors import InputError, refuse_unknown
+from prodwheels.files import sha256_file
+from prodwheels.index.change import Change
+from prodwheels.index.durable import write_new
+from prodwheels.index.pages import FILES
+from prodwheels.index.records import Records, read_records
+from prodwheels.index.salvage import salvage
+from prodwheels.index.state import State, WheelSet, content_name
+from prodwheels.index.wheel_files import describe
+from prodwheels.owned import OwnedFolder
 
-_STATE = "state.json"
 _SET_NAME = re.compile(r"[A-Za-z0-9][\w.+-]*", re.ASCII)
+# Holds the hash of the state that a rollback leads to, until its caller has been told.
+_ROLLBACK = "prodwheels-rollback"
 
 
 def is_url(path: str | Path) -> bool:
@@ -41,21 +45,34 @@ class Index:
                 "Give the folder that your server serves, or that you upload from.",
             )
         self.path = path
-        self._current = path / "current"
-        self._generations = path / "generations"
+        self._folder = OwnedFolder(path)
 
     def state(self) -> State:
-        """What is being served."""
-        if not self._current.is_symlink():
-            raise InputError(f"there is no index in {self.path}", "Check --index.")
-        file = self._current / _STATE
-        try:
-            return State.model_validate_json(file.read_bytes())
-        except (FileNotFoundError, ValidationError) as error:
+        """What the index holds, by its records."""
+        return self._existing().state()
+
+    def preflight(self) -> State:
+        """The state that `add` would start from, or its refusal of the index. Changes nothing."""
+        root = self._folder.root
+        nearest = next(folder for folder in (root, *root.parents) if folder.exists())
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
             raise InputError(
-                f"{file} is damaged, or was written by a newer prodwheels",
-                f"Upgrade prodwheels, or point {self._current} at the generation before it.",
-            ) from error
+                f"cannot write to the index: {nearest} is not a folder that you may change",
+                "Choose a path that you may write to.",
+            )
+        records = read_records(self.path)
+        change = Change(records, records.state())
+        change.refuse_foreign_parts()
+        change.refuse_missing(change.missing(change.old.wheels()))
+        return change.old
+
+    def is_whole(self) -> bool:
+        """Whether every link, page and file is there. Wheels are judged by their size."""
+        records = self._existing()
+        change = Change(records, state := records.state())
+        return change.site.shows(records.number, state) and not (
+            change.missing(state.wheels()) or change.files.lacking_metadata(state)
+        )
 
     def add(
         self,
@@ -68,136 +85,126 @@ class Index:
         """Add wheels that were already judged fit. A set's default name comes from its content."""
         if name is not None and not _SET_NAME.fullmatch(name):
             raise InputError(f"'{name}' cannot name a set", "Use letters, digits, '.' and '-'.")
-        files, metadata = {}, {}
+        files = {}
         for wheel in wheels:
             if wheel.name in files:
                 raise InputError(f"{wheel.name} is given twice", "Give each wheel once.")
-            files[wheel.name], metadata[wheel.name] = _describe(wheel)
-        name = name or _content_name(files)
-        with self._locked(create=True) as old:
-            new = old.with_set(name, files, "staged" if staged else "released")
-            for wheel in wheels:
-                stored = self.path / FILES / wheel.name
-                if wheel.name not in old.wheels() or not stored.exists():
-                    _copy(wheel, stored, files[wheel.name].sha256)
-                    _write(stored.with_name(f"{wheel.name}.metadata"), metadata[wheel.name])
-            self._commit(old, new.retaining(keep))
-        return new.named(name)
+            files[wheel.name] = describe(wheel)
+        name = name or content_name(files)
+        read_records(self.path)  # Someone else's folder gets no lock file.
+        with self._changing() as change:
+            added = change.old.with_set(name, files, "staged" if staged else "released")
+            new = added.retaining(keep)
+            change.refuse_missing(change.missing(change.old.wheels() - set(files)))
+            kept = {wheel.name: wheel for wheel in wheels if wheel.name in new.wheels()}
+            change.commit(new, change.needed_copies(kept, new))
+        return added.named(name)
 
     def promote(self, name: str, keep: int | None = None) -> WheelSet:
-        with self._locked() as old:
-            new = old.with_status(name, "released")
-            self._commit(old, new.retaining(keep))
+        self._existing()
+        with self._changing() as change:
+            new = change.old.with_status(name, "released")
+            change.refuse_missing(change.missing(new.wheels()))
+            change.commit(new.retaining(keep), {})
         return new.named(name)
 
     def roll_back(self, name: str | None = None, keep: int | None = None) -> WheelSet:
         """Withdraw a released set, by default the newest."""
-        with self._locked() as old:
-            chosen = old.named(name) if name else old.newest_release()
+        with self.rolling_back(name, keep) as withdrawn:
+            return withdrawn
+
+    @contextmanager
+    def rolling_back(self, name: str | None = None, keep: int | None = None) -> Iterator[WheelSet]:
+        """As `roll_back`. Until the block has ended, running it again withdraws no other set."""
+        self._existing()
+        with self._changing() as change:
+            old = change.old
+            if name:
+                chosen = old.named(name)
+            else:
+                chosen = old.sets[-1] if self._was_rolling_back(old) else old.newest_release()
             if chosen.status == "staged":
                 raise InputError(
                     f"the set '{name}' is only staged", "Leave it: users never see it."
                 )
-            new = old.with_status(chosen.name, "withdrawn")
-            self._commit(old, new.retaining(keep))
-        return new.named(chosen.name)
+            withdrawn = old.with_status(chosen.name, "withdrawn")
+            # Damage may be why the set is withdrawn, but what users fall back on must be whole.
+            change.refuse_missing(change.missing(withdrawn.wheels("released")))
+            change.refuse_foreign_parts()
+            new = withdrawn.retaining(keep)
+            if withdrawn != old:
+                with self._folder.scratch() as scratch:
+                    self._folder.move(write_new(scratch / _ROLLBACK, [_digest(new)]), _ROLLBACK)
+            change.commit(new, {})
+        yield withdrawn.named(chosen.name)
+        if self._was_rolling_back(new):
+            self._folder.remove(_ROLLBACK)
 
     def prune(self, keep: int) -> None:
-        with self._locked() as old:
-            self._commit(old, old.retaining(keep))
+        self._existing()
+        with self._changing() as change:
+            change.refuse_missing(change.missing(change.old.wheels()))
+            change.commit(change.old.retaining(keep), {})
+
+    def drop(self, names: Collection[str]) -> None:
+        """Remove these sets, as retention would. Their file names keep their bytes."""
+        self._existing()
+        with self._changing() as change:
+            change.commit(_without(change, names), {})
+
+    def mend(self, wheels: Sequence[Path] = (), drop: Collection[str] = ()) -> list[str]:
+        """Verify every byte and restore what is damaged, from `wheels` too. Returns notes.
+
+        Where a record is lost, it goes by what is left. `drop` names sets to give up.
+        """
+        self._existing()
+        with self._locked() as records:
+            state, note = salvage(records) if records.doubt() else (records.state(), "")
+            change = Change(records, state)
+            new = _without(change, drop)
+            missing = set(change.missing(new.wheels(), by_hash=True))
+            copies = {
+                wheel.name: wheel
+                for wheel in wheels
+                if wheel.name in missing and sha256_file(wheel) == state.files[wheel.name].sha256
+            }
+            change.refuse_missing(missing - set(copies))
+            change.commit(new, copies)
+        unlisted = records.wheels - {*state.files, *records.abandoned}
+        return [
+            *filter(None, [note]),
+            *(f"restored {FILES}/{name}" for name in sorted(copies)),
+            *(f"left {FILES}/{name} alone: no record lists it" for name in sorted(unlisted)),
+        ]
+
+    def _existing(self) -> Records:
+        records = read_records(self.path)
+        if not records.number:
+            raise InputError(f"there is no index in {self.path}", "Check --index.")
+        return records
 
     @contextmanager
-    def _locked(self, create: bool = False) -> Iterator[State]:
-        if not create:
-            self.state()
-        self._refuse_foreign_folder()
-        self._generations.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.path / ".lock"):
-            if not self._current.is_symlink():
-                self._serve(State())
-            yield self.state()
+    def _locked(self) -> Iterator[Records]:
+        with FileLock(self._folder.make() / ".lock"):
+            yield read_records(self.path)
 
-    def _refuse_foreign_folder(self) -> None:
-        """We delete what no set lists, and a copy that followed the links cannot be switched."""
-        for name in (*CHANNELS, self._current.name, FILES):
-            entry = self.path / name
-            if entry.exists() and not (
-                self._generations.is_dir() if name == FILES else entry.is_symlink()
-            ):
-                raise InputError(
-                    f"{entry} was not made by prodwheels, or was copied without its links",
-                    "Give --index a new folder, or the one that was first published to.",
-                )
+    @contextmanager
+    def _changing(self) -> Iterator[Change]:
+        with self._locked() as records:
+            yield Change(records, records.state())
 
-    def _commit(self, old: State, new: State) -> None:
-        if new != old:
-            self._serve(new)
-        for channel in CHANNELS:
-            if not (self.path / channel).is_symlink():
-                (self.path / channel).symlink_to(f"{self._current.name}/{channel}")
-        if new != old:
-            # An install that read the old pages a moment ago can still finish.
-            self._sweep(old.wheels() | new.wheels())
-
-    def _served(self) -> int:
-        return int(self._current.readlink().name) if self._current.is_symlink() else 0
-
-    def _serve(self, state: State) -> None:
-        generation = self._generations / str(self._served() + 1)
-        shutil.rmtree(generation, ignore_errors=True)  # Left by a publisher that was killed.
-        _write(generation / _STATE, state.model_dump_json(by_alias=True, indent=1).encode())
-        for path, text in pages(state):
-            _write(generation / path, text.encode())
-        link = self.path / ".next"
-        link.unlink(missing_ok=True)
-        link.symlink_to(generation.relative_to(self.path))
-        link.replace(self._current)
-
-    def _sweep(self, wheels: set[str]) -> None:
-        served = self._served()
-        for generation in list(self._generations.iterdir()):
-            if generation.name not in (str(served), str(served - 1)):
-                shutil.rmtree(generation, ignore_errors=True)
-        for file in list((self.path / FILES).iterdir()):
-            if file.name.removesuffix(".metadata") not in wheels:
-                file.unlink()
+    def _was_rolling_back(self, state: State) -> bool:
+        with suppress(FileNotFoundError):
+            return self._folder.path(_ROLLBACK).read_bytes() == _digest(state)
+        return False
 
 
-def _describe(wheel: Path) -> tuple[File, bytes]:
-    with WheelReader(wheel) as reader:
-        metadata = reader.read(f"{reader.dist_info}/METADATA")
-        requires_python = str(reader.metadata.get("Requires-Python", "")).strip()
-    file = File(
-        sha256=sha256_file(wheel),
-        size=wheel.stat().st_size,
-        metadata_sha256=hashlib.sha256(metadata).hexdigest(),
-        requires_python=requires_python,
-        uploaded=now(),
-    )
-    return file, metadata
+def _without(change: Change, names: Collection[str]) -> State:
+    # The generation before counts, since this may be a rerun.
+    known = {s.name for _, state in change.records.readable() for s in state.sets}
+    refuse_unknown("set", names, known | {s.name for s in change.old.sets})
+    return change.old.without(names)
 
 
-def _content_name(files: Mapping[str, File]) -> str:
-    listing = json.dumps(sorted((name, file.sha256) for name, file in files.items()))
-    return hashlib.sha256(listing.encode()).hexdigest()[:12]
-
-
-def _copy(wheel: Path, destination: Path, sha256: str) -> None:
-    digest = hashlib.sha256()
-    with wheel.open("rb") as source, atomic_write(destination) as copy:
-        while chunk := source.read(1 << 20):
-            digest.update(chunk)
-            copy.write(chunk)
-        if digest.hexdigest() != sha256:
-            raise ProdwheelsError(
-                f"{wheel} changed while it was being published", "Let its build finish first."
-            )
-        copy.flush()
-        os.fsync(copy.fileno())
-
-
-def _write(path: Path, data: bytes) -> None:
-    with atomic_write(path) as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
+def _digest(state: State) -> bytes:
+    return hashlib.sha256(state.model_dump_json().encode()).hexdigest().encode()

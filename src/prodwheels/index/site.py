@@ -1,0 +1,87 @@
+"""What a server shows: a generation's pages, and the links that lead to them."""
+
+from pathlib import Path
+
+from packaging.utils import parse_wheel_filename
+
+from prodwheels.errors import InputError
+from prodwheels.index.durable import as_json, write_new
+from prodwheels.index.pages import CHANNELS, pages
+from prodwheels.index.records import CURRENT, GENERATION_LINK, GENERATIONS, STATE
+from prodwheels.index.state import State
+from prodwheels.owned import OwnedFolder
+
+_PAGES = ("index.html", "index.json")
+_LONGEST_LINK = 4096
+
+
+class Site:
+    def __init__(self, index: OwnedFolder) -> None:
+        self._index = index
+
+    def shows(self, number: int, state: State) -> bool:
+        """Whether that generation is served, with all of its links and pages whole."""
+        folder = self._index.root / GENERATIONS / str(number)
+        return all(self._points(name, target) for name, target in _links(number).items()) and all(
+            (folder / path).is_file() and (folder / path).read_bytes() == data
+            for path, data in _contents(state).items()
+        )
+
+    def refuse_foreign_parts(self, state: State) -> None:
+        """`switch` replaces what a copy has made of the links, so that must hold only our pages."""
+        projects = {parse_wheel_filename(name)[0] for name in state.files}
+        ours = {Path(project, page) for project in ("", *projects) for page in _PAGES}
+        in_current = {Path(STATE), *(channel / page for channel in CHANNELS for page in ours)}
+        for name in (CURRENT, *CHANNELS):
+            part = self._index.root / name
+            if part.is_dir() and not part.is_symlink():
+                expected = in_current if name == CURRENT else ours
+                files = (file for file in part.rglob("*") if file.is_symlink() or not file.is_dir())
+                foreign = [file for file in files if file.relative_to(part) not in expected]
+            else:
+                foreign = [] if _is_our_link_or_nothing(part) else [part]
+            if foreign:
+                raise InputError(
+                    f"{foreign[0]} was not made by prodwheels, or no record tells of it",
+                    "Move it out of the index, and run the command again.",
+                )
+
+    def switch(self, number: int, state: State, scratch: Path) -> None:
+        """Write a generation, then serve it: one rename of `current` changes every page."""
+        for path, data in _contents(state).items():
+            write_new(scratch / GENERATIONS / path, [data])
+        self._index.move(scratch / GENERATIONS, Path(GENERATIONS, str(number)))
+        for name, target in _links(number).items():
+            if not self._points(name, target):
+                (scratch / name).symlink_to(target)
+                part = self._index.path(name)
+                if part.is_dir() and not part.is_symlink():
+                    self._index.move(part, scratch / f"{name}.copied")
+                self._index.move(scratch / name, name)
+
+    def _points(self, name: str, target: str) -> bool:
+        link = self._index.root / name
+        return link.is_symlink() and str(link.readlink()) == target
+
+
+def _links(number: int) -> dict[str, str]:
+    channels = {channel: f"{CURRENT}/{channel}" for channel in CHANNELS}
+    return {CURRENT: f"{GENERATIONS}/{number}", **channels}
+
+
+def _contents(state: State) -> dict[str, bytes]:
+    texts = {path: text.encode() for path, text in pages(state)}
+    return {STATE: as_json(state), **texts}
+
+
+def _is_our_link_or_nothing(part: Path) -> bool:
+    if part.is_symlink():
+        target = str(part.readlink())
+    elif part.is_file():  # Some unpackers write a link as a file that holds its target.
+        with part.open(errors="replace") as file:
+            target = file.read(_LONGEST_LINK)
+    else:
+        return not part.exists()
+    if part.name == CURRENT:
+        return not target or bool(GENERATION_LINK.fullmatch(target))
+    return not target or Path(target).parts[-2:] == (CURRENT, part.name)
