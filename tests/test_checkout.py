@@ -311,3 +311,77 @@ def test_a_project_with_no_version_file_is_versioned_by_its_tag(tmp_path):
     )
     plan = plan_of_command("plan", "fbgemm-gpu-genai", "--targets", "sm_90")
     assert plan.variants[0].steps[0].version == "1.4.0+cu128"
+    assert version_in_shallow_checkout(tmp_path, "v1.4.0") == "1.4.0+cu128"
+
+    commit(tmp_path / "upstream", {"README.md": "later"})
+    with pytest.raises(InputError, match="takes its version from a git tag"):
+        version_in_shallow_checkout(tmp_path, "nightly")
+
+
+def version_in_shallow_checkout(folder, ref):
+    shutil.rmtree(folder / "fbgemm")
+    source = ("--gitrepo-origin", (folder / "upstream").as_uri(), "--repo-hashtag", ref)
+    command("checkout", "fbgemm-gpu-genai", *source, "--depth", "1")
+    plan = plan_of_command("plan", "fbgemm-gpu-genai", "--targets", "sm_90")
+    return plan.variants[0].steps[0].version
+
+
+@pytest.fixture
+def upstream_pins(tmp_path):
+    """Flags for a torch whose tag v2.9.1 has upstream's pins, and whose branch has none."""
+    commit(tmp_path / "others", {"version.txt": "0.23.0a0"})
+    pinned = commit(tmp_path / "others", {"version.txt": "0.24.0a0"})
+    commit(tmp_path / "others", {"version.txt": "0.25.0a0"})
+    git(tmp_path / "others", "branch", "master")
+    pins = {f".github/ci_commit_pins/{name}.txt": f"{pinned}\r\n" for name in ("vision", "audio")}
+    commit(tmp_path / "torch", torch_files("2.9.1") | pins)
+    git(tmp_path / "torch", "tag", "v2.9.1")
+    commit(tmp_path / "torch", {"version.txt": "2.10.0a0"})
+    git(tmp_path / "torch", "branch", "main")
+    git(tmp_path / "torch", "rm", "-r", ".github")
+    commit(tmp_path / "torch", {})
+
+    def check_out(*names, refs=(), flags=()):
+        origins = [f"--gitrepo-origin={n}={'torch' if n == 'torch' else 'others'}" for n in names]
+        command("checkout", *names, *origins, *(f"--repo-hashtag={ref}" for ref in refs), *flags)
+
+    return check_out
+
+
+def test_vision_and_audio_follow_upstreams_pins(upstream_pins, tmp_path, capsys):
+    stack, depth = ("torch", "torchvision", "torchaudio"), ("--depth", "1")
+    upstream_pins(*stack, refs=["torch=v2.9.1"], flags=depth)
+    assert version_in(tmp_path / "pytorch_vision") == "0.24.0a0"
+    assert version_in(tmp_path / "pytorch_audio") == "0.24.0a0"
+    assert "torch v2.9.1 pins torchvision 0.24.0a0, a commit from before" in capsys.readouterr().err
+
+    upstream_pins(*stack, refs=["torch=main", "torchaudio=nightly"], flags=depth)
+    assert version_in(tmp_path / "pytorch_vision") == "0.24.0a0"
+    assert version_in(tmp_path / "pytorch_audio") == "0.25.0a0"
+    assert "warning" not in capsys.readouterr().err
+
+
+def test_a_torch_that_pins_nothing_is_never_paired_silently(upstream_pins, tmp_path, capsys):
+    with pytest.raises(InputError, match=r"no pin for it, in related_commits or .*/vision\.txt"):
+        upstream_pins("torch", "torchvision")
+    assert not (tmp_path / "pytorch_vision").exists()
+    with pytest.raises(InputError, match="there is no folder typo"):
+        upstream_pins("torchvision", flags=["--torch-dir", "typo"])
+
+    upstream_pins("apex")
+    assert "apex is at the tip of master" in capsys.readouterr().err
+    upstream_pins("torchvision", flags=["--no-require-related-commit"])
+    assert version_in(tmp_path / "pytorch_vision") == "0.25.0a0"
+    assert "torchvision is at the tip of nightly" in capsys.readouterr().err
+
+
+def test_moving_torch_names_the_checkouts_that_it_leaves_behind(upstream_pins, tmp_path, capsys):
+    upstream_pins("torchvision")
+    assert "is not there to pin it" in capsys.readouterr().err
+    upstream_pins("torch", refs=["main"])
+    assert "pytorch_vision is not at" in capsys.readouterr().err
+
+    write_files(tmp_path, {"fix.patch": "--- /dev/null\n+++ b/fix\n@@ -0,0 +1 @@\n+fix\n"})
+    upstream_pins("torchvision", flags=["--patch", "fix.patch"])
+    upstream_pins("torch", refs=["v2.9.1"])
+    assert "warning" not in capsys.readouterr().err

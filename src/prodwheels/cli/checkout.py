@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, repeated = group.add_argument, dict[str, Any](action="append", default=[])
     add("--gitrepo-origin", metavar="[RECIPE=]URL", help="the repository", **repeated)
     add("--repo-hashtag", metavar="[RECIPE=]REF", help="a branch, tag or commit", **repeated)
-    add("--require-related-commit", action=either, help="fail where torch has no pin")
+    add("--require-related-commit", action=either, help="whether a missing pin is an error")
     add("--expected-pytorch-git-ref", metavar="REF", help="fail if the file has another branch")
     add = group.add_mutually_exclusive_group().add_argument
     add("--manifest", type=Path, metavar="FILE", help="TheRock's manifest")
@@ -56,7 +55,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, output: Output) -> int:
     from prodwheels.files import write_text
     from prodwheels.recipe import load_recipe, recipe_files
-    from prodwheels.source import FetchOptions, fetch, pinning_recipe
+    from prodwheels.source import FetchOptions, fetch, pairing, pinning_recipe
+    from prodwheels.source.pins import Asked, choose_pin
 
     known = {n: load_recipe(n, args.recipe_dir) for n in dict(recipe_files(args.recipe_dir))}
     root = (args.checkout_root or default_root()).resolve()
@@ -64,6 +64,8 @@ def run(args: argparse.Namespace, output: Output) -> int:
     recipes = _wanted(args, known, listed)
     folders = {name: root / recipe.folder for name, recipe in (known | recipes).items()}
     if args.torch_dir:
+        if PROJECTS["pytorch"] not in recipes and not args.torch_dir.is_dir():
+            raise InputError(f"there is no folder {args.torch_dir}", "Check --torch-dir.")
         folders[PROJECTS["pytorch"]] = args.torch_dir.resolve()
     if args.checkout_dir:
         if len(recipes) > 1:
@@ -74,10 +76,11 @@ def run(args: argparse.Namespace, output: Output) -> int:
     patches = _patches(args.patch, recipes)
     options = FetchOptions(args.depth, args.jobs, args.submodules, output.status)
 
-    sources = {}
+    sources, warnings = {}, []
     for recipe in sorted(recipes.values(), key=lambda recipe: bool(pinning_recipe(recipe))):
         name = recipe.name
-        pin = _pin(args, recipe, listed.get(name), origins.get(name), refs.get(name), folders)
+        asked = Asked(origins.get(name, ""), refs.get(name, ""), args.require_related_commit)
+        pin, pinned_by = choose_pin(recipe, folders, listed.get(name), asked)
         hipify = pin.hipify if args.hipify is None else args.hipify
         pin = pin.model_copy(update={"patches": (*pin.patches, *patches[name]), "hipify": hipify})
         pin = fetch(recipe, pin, folders[name], options)
@@ -85,7 +88,17 @@ def run(args: argparse.Namespace, output: Output) -> int:
             **pin.model_dump(exclude={"patches"}),
             "patches": [patch.name for patch in pin.patches],
             "path": str(folders[name]),
+            "pinned_by": pinned_by,
         }
+        if pinned_by:
+            warnings.append(pairing.unreleased_warning(recipe, folders))
+        elif not asked.ref and name not in listed:
+            warnings.append(pairing.unpinned_warning(recipe, folders))
+    for name, recipe in known.items():
+        if name not in recipes and pinning_recipe(recipe) in recipes:
+            warnings.append(pairing.left_behind_warning(recipe, folders))
+    for warning in filter(None, warnings):
+        output.warning(warning)
     if args.write_manifest:
         entries = {
             recipes[name].folder: {k: source[k] for k in ("repo", "commit", "branch") if source[k]}
@@ -97,8 +110,7 @@ def run(args: argparse.Namespace, output: Output) -> int:
 
 
 def _listed_pins(args: argparse.Namespace, known: "dict[str, Recipe]") -> "dict[str, Pin]":
-    from tempfile import TemporaryDirectory
-
+    from prodwheels.owned import temporary_folder
     from prodwheels.plan.lock import read_lock
     from prodwheels.source import read_manifest
 
@@ -109,8 +121,8 @@ def _listed_pins(args: argparse.Namespace, known: "dict[str, Recipe]") -> "dict[
             raise InputError(f"{args.lock} has no source in git", "There is nothing to check out.")
     elif args.manifest or args.manifest_url:
         names = {recipe.folder: name for name, recipe in known.items() if not recipe.source.path}
-        with TemporaryDirectory() as folder:
-            file = args.manifest or _download(args.manifest_url, Path(folder, "manifest.json"))
+        with temporary_folder() as folder:
+            file = args.manifest or _download(args.manifest_url, folder / "manifest.json")
             pins = {names[key]: pin for key, pin in read_manifest(file, names).items()}
     if expected := args.expected_pytorch_git_ref:
         branch = pin.branch if (pin := pins.get(PROJECTS["pytorch"])) else ""
@@ -175,53 +187,9 @@ def _patches(given: list[str], recipes: "dict[str, Recipe]") -> "dict[str, list[
     return patches
 
 
-def _pin(
-    args: argparse.Namespace,
-    recipe: "Recipe",
-    listed: "Pin | None",
-    origin: str | None,
-    ref: str | None,
-    folders: dict[str, Path],
-) -> "Pin":
-    from prodwheels.source import Pin, default_pin, pinning_recipe
-
-    if listed and not (origin or ref):
-        return listed
-    repo, commit, pinned_by = (
-        (listed.repo, listed.commit, "file") if listed else default_pin(recipe, folders)
-    )
-    repo, commit = origin or repo, ref or commit
-    required = args.require_related_commit and recipe.source.related_commits
-    if not repo:
-        raise InputError(
-            f"the recipe '{recipe.name}' names no repository",
-            f"Give --gitrepo-origin {recipe.name}=URL.",
-        )
-    if not commit or (required and not (pinned_by or ref)):
-        leader = pinning_recipe(recipe)
-        where = f": {folders[leader]} has no pin for it" if leader in folders else ""
-        first = f"Check out {leader} first, or give" if leader else "Give"
-        raise InputError(
-            f"no commit of {recipe.name} is named{where}",
-            f"{first} --repo-hashtag {recipe.name}=REF.",
-        )
-    try:
-        # git runs inside the checkout, where a relative path would mean something else.
-        pin = Pin(repo=os.path.abspath(repo) if os.path.exists(repo) else repo, commit=commit)
-    except ValueError:
-        raise InputError(
-            f"the repository or the ref of {recipe.name} is blank, or starts with '-'",
-            "Check --gitrepo-origin and --repo-hashtag.",
-        ) from None
-    if not listed:
-        return pin
-    # From a mirror, or at another commit, a lock's patches still belong to the source.
-    changed = {"repo": pin.repo, "commit": pin.commit, "branch": "" if ref else listed.branch}
-    return listed.model_copy(update=changed)
-
-
 def _render(sources: dict[str, dict[str, Any]], console: "Console") -> None:
     for name, source in sources.items():
         notes = [source["branch"], *source["patches"], "hipified" * source["hipify"]]
+        notes.append(source["pinned_by"] and f"pinned by {source['pinned_by']}")
         line = f"{name} {source['commit'][:12]} in {source['path']}"
         console.print(", ".join([line, *filter(None, notes)]))

@@ -67,6 +67,12 @@ def _stated_version(recipe: Recipe, path: Path, project_dir: str) -> str:
         file = path / project_dir / "pyproject.toml"
         version = read_toml(file).get("project", {}).get("version") if file.is_file() else None
         version = version or _last_tag(path)
+        if not version and is_repository(path):
+            raise InputError(
+                f"{recipe.name} takes its version from a git tag, and {path} has none: "
+                "a shallow checkout of a branch leaves them out",
+                f"Check out a release's tag, or give --source-version {recipe.name}=V.",
+            )
     if not version:
         raise InputError(
             f"{file} does not give the version of {recipe.name}",

@@ -1,16 +1,15 @@
 """Making a source tree from a pin, and telling the pin from a tree."""
 
 import re
-import shutil
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 
 from prodwheels import process
 from prodwheels.errors import InputError, ProdwheelsError
-from prodwheels.files import read_json, write_text
+from prodwheels.files import read_json
+from prodwheels.owned import OwnedFolder, temporary_folder
 from prodwheels.recipe import Recipe
 from prodwheels.recipe.template import PLACEHOLDERS, fill
 from prodwheels.source.git import (
@@ -57,7 +56,7 @@ def fetch(recipe: Recipe, pin: Pin, folder: Path, options: FetchOptions) -> Pin:
         git(tree, "submodule", "--quiet", *update)
     for name in changed_files(tree, submodules=False):
         if (tree / name / ".git").is_file():  # A submodule of the commit that was here before.
-            shutil.rmtree(tree / name)
+            OwnedFolder(tree).remove(name)
     pin = pin.model_copy(
         update={
             "repo": without_credentials(pin.repo),
@@ -73,9 +72,9 @@ def fetch(recipe: Recipe, pin: Pin, folder: Path, options: FetchOptions) -> Pin:
         _discard_changes(tree)
         raise
     record = f'{{"schema": 1, "head": "{head_commit(tree)}", "pin": {pin.model_dump_json()}}}\n'
-    write_text(tree / _RECORD, record)
+    OwnedFolder(tree).write_text(_RECORD, record)
     if tree != folder:
-        tree.replace(folder)
+        OwnedFolder(folder.parent).move(tree.name, folder.name)
     return pin
 
 
@@ -84,9 +83,8 @@ def pin_of(folder: Path) -> Pin:
     fix = "Commit and push them, or give them to `checkout` with --patch."
     _refuse_changes(folder, changed_files(folder), fix)
     head = head_commit(folder)
-    record = read_json(folder / _RECORD) if (folder / _RECORD).is_file() else {}
-    if record.get("schema") == 1 and record["head"] == head:
-        return Pin.model_validate(record["pin"])
+    if recorded := _recorded_pin(folder):
+        return recorded
     origin = git(folder, "config", "remote.origin.url", check=False).strip() or str(folder)
     upstream = commit_of(folder, UPSTREAM_TAG)
     hipified = bool(upstream) and commit_of(folder, HIPIFY_TAG) == head != upstream
@@ -96,6 +94,19 @@ def pin_of(folder: Path) -> Pin:
         branch=git(folder, "branch", "--show-current").strip(),
         hipify=hipified,
     )
+
+
+def fetched_commit(folder: Path) -> str:
+    """The commit of `folder` before our patches and hipify, or "" if it is not in git."""
+    recorded = _recorded_pin(folder)
+    return recorded.commit if recorded else head_commit(folder)
+
+
+def _recorded_pin(folder: Path) -> Pin | None:
+    record = read_json(folder / _RECORD) if (folder / _RECORD).is_file() else {}
+    if record.get("schema") == 1 and record["head"] == head_commit(folder):
+        return Pin.model_validate(record["pin"])
+    return None
 
 
 def without_credentials(url: str) -> str:
@@ -114,8 +125,7 @@ def _tree_to_work_in(folder: Path) -> Path:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} exists, and is not a git checkout", "Choose another folder.")
     # Kept after a failure, so that a rerun does not download everything again.
-    partial = folder.with_name(f".{folder.name}.partial")
-    partial.mkdir(parents=True, exist_ok=True)
+    partial = OwnedFolder(folder.parent).make(f".{folder.name}.partial")
     git(partial, "init", "--quiet")
     return partial
 
@@ -149,11 +159,11 @@ def _fetch_commit(tree: Path, pin: Pin, depth: int | None) -> str:
 def _change(recipe: Recipe, pin: Pin, tree: Path, options: FetchOptions) -> None:
     for patch in pin.patches:
         options.status(f"{recipe.name}: applying {patch.name}")
-        with NamedTemporaryFile(suffix=".patch") as file:
-            file.write(patch.text.encode())
-            file.flush()
+        with temporary_folder() as scratch:
+            file = scratch / "change.patch"
+            file.write_bytes(patch.text.encode())
             try:
-                git(tree, "apply", "--ignore-whitespace", file.name)
+                git(tree, "apply", "--ignore-whitespace", file)
             except process.ProcessError as error:
                 raise ProdwheelsError(
                     f"{patch.name} does not apply to {recipe.name} {pin.commit[:12]}: "

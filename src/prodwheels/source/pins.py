@@ -1,7 +1,9 @@
 """Which commit of which repository to check out: manifests, related_commits and pin files."""
 
+import os
 import re
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -39,6 +41,15 @@ class Pin(Table):
     branch: str = ""
     patches: tuple[Patch, ...] = ()
     hipify: bool = False
+
+
+@dataclass(frozen=True)
+class Asked:
+    """What the command line says about one recipe's source."""
+
+    repo: str = ""
+    ref: str = ""
+    require_pin: bool | None = None
 
 
 class _ManifestEntry(BaseModel):
@@ -114,3 +125,63 @@ def default_pin(recipe: Recipe, checkouts: Mapping[str, Path]) -> tuple[str, str
             raise InputError(f"{file} does not hold one commit", "Correct it.")
         return source.repository, ref, str(file)
     return source.repository, source.ref, ""
+
+
+def choose_pin(
+    recipe: Recipe, checkouts: Mapping[str, Path], listed: Pin | None, asked: Asked
+) -> tuple[Pin, str]:
+    """What to check out, and the other checkout's file that chose it, or "".
+
+    A flag comes first, then a manifest or a lock, then the other checkout, then the recipe.
+    """
+    if listed and not (asked.repo or asked.ref):
+        return listed, ""
+    repo, ref, pinned_by = (
+        (listed.repo, listed.commit, "") if listed else default_pin(recipe, checkouts)
+    )
+    repo = asked.repo or repo
+    if not repo:
+        raise InputError(
+            f"the recipe '{recipe.name}' names no repository",
+            f"Give --gitrepo-origin {recipe.name}=URL.",
+        )
+    if asked.ref:
+        ref, pinned_by = asked.ref, ""
+    elif not listed and not pinned_by:
+        _refuse_default_ref(recipe, checkouts, asked.require_pin)
+    try:
+        # git runs inside the checkout, where a relative path would mean something else.
+        pin = Pin(repo=os.path.abspath(repo) if os.path.exists(repo) else repo, commit=ref)
+    except ValueError:
+        raise InputError(
+            f"the repository or the ref of {recipe.name} is blank, or starts with '-'",
+            "Check --gitrepo-origin and --repo-hashtag.",
+        ) from None
+    if not listed:
+        return pin, pinned_by
+    # From a mirror, or at another commit, a lock's patches still belong to the source.
+    changed = {"repo": pin.repo, "commit": pin.commit, "branch": "" if asked.ref else listed.branch}
+    return listed.model_copy(update=changed), ""
+
+
+def _refuse_default_ref(
+    recipe: Recipe, checkouts: Mapping[str, Path], require_pin: bool | None
+) -> None:
+    """The newest commit of a project seldom builds against an older torch, or works with it."""
+    source, leader = recipe.source, pinning_recipe(recipe)
+    has_leader = leader in checkouts and checkouts[leader].is_dir()
+    if require_pin is None:
+        # Only ROCm's fork has related_commits, so a project that nothing else pins is let through.
+        require_pin = has_leader and bool(source.pin_file)
+    if source.ref and not (leader and require_pin):
+        return
+    flag = f"--repo-hashtag {recipe.name}=REF"
+    if not has_leader:
+        fix = f"Check out {leader} first, or give {flag}." if leader else f"Give {flag}."
+        raise InputError(f"no commit of {recipe.name} is named", fix)
+    files = (place.partition("/")[2] for place in (source.related_commits, source.pin_file))
+    raise InputError(
+        f"no commit of {recipe.name} is named: {checkouts[leader]} has no pin for it, "
+        f"in {' or '.join(filter(None, files))}",
+        f"Give {flag}, with the tag or commit that goes with this {leader}.",
+    )
