@@ -4,130 +4,137 @@ import json
 import re
 import shutil
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 from prodwheels import process, resources
 from prodwheels.errors import ProdwheelsError
-from prodwheels.files import write_text
-from prodwheels.pipeline.context import Context, emptied
-from prodwheels.pipeline.stamps import Stamps, contents, digest, identities
-from prodwheels.pipeline.workspace import install, source_names, without_dependencies
+from prodwheels.owned import OwnedFolder
+from prodwheels.pipeline.build_tree import BuildTree
+from prodwheels.pipeline.context import Context
+from prodwheels.pipeline.mentions import named_paths, named_variables
+from prodwheels.pipeline.outside import INCLUDE_PATHS
+from prodwheels.pipeline.source_copy import restore_source, source_files
+from prodwheels.pipeline.stamps import Stamps, digest, first_release_identities
+from prodwheels.pipeline.workspace import (
+    build_system,
+    checkout_path,
+    install,
+    install_dependencies,
+    temporary_files,
+    without_dependencies,
+)
 from prodwheels.plan import Step
+from prodwheels.source.history import history_state
 
-_LIBRARY = re.compile(r"\.so(\.\d+)*$")
 _NINJA_STATUS = re.compile(r"\[(\d+)/(\d+)\] ")
+# Compilers read these themselves, so ninja sees no command change.
+_COMPILERS_OWN = (
+    *INCLUDE_PATHS,
+    *("LIBRARY_PATH", "LD_RUN_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "CCC_OVERRIDE_OPTIONS"),
+    *("HIPCC_*_APPEND", "HIP_CLANG_PATH", "NVCC_*_FLAGS", "NVCC_CCBIN"),
+)
+_BACKENDS_OWN = ("SETUPTOOLS_*", "PDM_BUILD_*", "LDSHARED", "LDCXXSHARED", "AR", "FC")
+_BUILD_SCRIPTS = ("*.py", "pyproject.toml", "CMakeLists.txt", "meson.build", "Makefile")
+
+Runner = Callable[[Iterable[str], Path, Mapping[str, str]], None]
 
 
 def compile_wheel(
     context: Context, step: Step, workspace: Sequence[str], dependencies: Sequence[Path]
 ) -> Path:
     """The wheel as the project builds it. `workspace` has the digests of its venv and source."""
-    modules = [*resources.cmake_dir().glob("*.cmake"), *_included_files(step)]
-    configuration = digest(step.env, step.cmake, step.command, contents(modules), workspace[0])
-    compilers = digest(context.toolchain_digest(), _host_compilers(context.env(step)))
-    inputs = digest(configuration, compilers, workspace, identities(dependencies))
+    folder, owned, env = step.folder, OwnedFolder(step.folder.root), context.env(step)
+    venv, source = workspace
+    settings = digest(_settings(context, step), venv, context.contents(dependencies))
+    programs = context.contents(_host_programs(env, "as", "ld"))
+    compilers = digest(context.toolchain_digest(), programs, _matching(env, _COMPILERS_OWN))
+    if not context.is_current(folder.root, "compile", digest(settings, compilers, source)):
+        source = restore_source(context, step) or source
+    read: dict[str, str] = {}
 
     def work() -> list[Path]:
-        # A project that globs for its sources sees a new file only when it is configured again.
-        _discard_stale(step, digest(configuration, source_names(step)), compilers)
-        write_text(step.folder.cache_values, json.dumps(step.cmake, indent=1, ensure_ascii=False))
-        _install_dependencies(context, step, dependencies)
-        _install_backend_requirements(context, step)
-        built = emptied(step.folder.built)
-        context.reporter.noted(f"{step.jobs} jobs; log: {step.folder.log}")
-        _run(context, step, step.command, step.folder.root)
+        tree = BuildTree(step, source_files(step), env, context.hashes)
+        tree.discard_stale(settings, keep_objects=_has_same_compilers(context, step, compilers))
+        Stamps(folder.root).record("compilers", compilers)
+        owned.write_text(folder.cache_values, json.dumps(step.cmake, indent=1, ensure_ascii=False))
+        install_dependencies(context, step, dependencies)
+        run = partial(_run, context, step, tree.outside.note_line)
+        _install_backend_requirements(context, step, run)
+        built = owned.emptied(folder.built)
+        context.reporter.noted(f"{step.jobs} jobs; log: {folder.log}")
+        try:
+            run(step.command, folder.root, _header_listing(step, env))
+        except ProdwheelsError:
+            tree.note_reads()
+            raise
+        read.update(tree.note_reads())
         wheels = list(built.glob("*.whl"))
         if len(wheels) != 1:
             raise ProdwheelsError(
                 f"building {step.recipe.name} made {len(wheels)} wheels, not one",
-                f"Full log: {step.folder.log}",
+                f"Full log: {folder.log}",
             )
         return wheels
 
-    return context.stage(step.folder.root, "compile", f"compile {step.recipe.name}", inputs, work)[
-        0
-    ]
+    what, inputs = f"compile {step.recipe.name}", digest(settings, compilers, source)
+    return context.stage(folder.root, "compile", what, inputs, work, lambda: read)[0]
 
 
-def _included_files(step: Step) -> list[Path]:
-    names = step.cmake.get("PRODWHEELS_INCLUDES", "").split(";")
-    return [Path(name) for name in names if Path(name).is_file()]
+def _settings(context: Context, step: Step) -> str:
+    """A digest of how the build is started, and of the files and variables that this names."""
+    named = named_paths((*step.env.values(), *step.cmake.values(), *step.command))
+    files = [f for f in named if f.is_file() and not f.is_relative_to(context.variant.folder)]
+    files += resources.cmake_dir().glob("*.cmake")
+    # From the checkout, as the copy also holds what the build wrote.
+    root = checkout_path(step)
+    project = root / step.checkout.project_dir
+    folders = (root, project, *(project / f for f in build_system(step).get("backend-path", ())))
+    scripts = {file for f in folders for glob in _BUILD_SCRIPTS for file in f.glob(glob)}
+    user = {k: v for k, v in context.request.user_env.items() if k not in step.runner_env}
+    variables = named_variables(user, (), scripts) | _matching(user, _BACKENDS_OWN) | {**step.env}
+    return digest(variables, step.cmake, step.command, context.contents(files), history_state(root))
 
 
-def _host_compilers(env: Mapping[str, str]) -> object:
-    commands = (env.get("CC", "cc"), env.get("CXX", "c++"), env.get("CUDAHOSTCXX", ""))
+def _matching(env: Mapping[str, str], globs: Sequence[str]) -> dict[str, str]:
+    return {name: value for name, value in env.items() if any(fnmatchcase(name, g) for g in globs)}
+
+
+def _host_programs(env: Mapping[str, str], *others: str) -> list[Path]:
+    commands = (env.get("CC", "cc"), env.get("CXX", "c++"), env.get("CUDAHOSTCXX", ""), *others)
     # A command may be several words, as in CC="ccache gcc".
     words = (word for command in commands for word in dict.fromkeys((command, *command.split())))
     found = (shutil.which(name, path=env["PATH"]) for name in words)
-    return identities(Path(program).resolve() for program in found if program)
+    return [Path(program).resolve() for program in found if program]
 
 
-def _discard_stale(step: Step, configuration: str, compilers: str) -> None:
-    """Remove what the project's own build would wrongly take as up to date."""
-    build = step.folder.source / step.checkout.project_dir / "build"
-    trees = {build, step.folder.source / "build"}
-    stamps = Stamps(step.folder.root)
-    # setuptools packs whatever an earlier run left in these.
-    stale = [*build.glob("bdist.*"), *build.glob("lib.*-*")]
-    if not stamps.is_current("compilers", compilers):
-        # ninja does not notice a compiler replaced under the same name.
-        stale = [*trees, *_libraries_made_in_place(step, trees)]
-    elif not stamps.is_current("configuration", configuration):
-        # CMake then configures again, and ninja recompiles only where a command changed.
-        patterns = ("CMakeCache.txt", "*/CMakeCache.txt", "temp.*/**/*.o")
-        stale += [path for tree in trees for glob in patterns for path in tree.glob(glob)]
-        stale += _libraries_made_in_place(step, trees)
-    # A project may keep sources in a folder named build.
-    names = (name for name in source_names(step) if "build/" in name)
-    sources = {step.folder.source / name for name in names}
-    _remove(stale, sources, {folder for source in sources for folder in source.parents})
-    stamps.record("compilers", compilers)
-    stamps.record("configuration", configuration)
+def _has_same_compilers(context: Context, step: Step, compilers: str) -> bool:
+    """ninja does not notice a compiler replaced under the same name."""
+    stamps, toolchain = Stamps(step.folder.root), context.variant.toolchain
+    device = toolchain and (toolchain.version, first_release_identities(toolchain.code_generators))
+    host = first_release_identities(_host_programs(context.env(step)))
+    return any(stamps.is_current("compilers", d) for d in (compilers, digest(digest(device), host)))
 
 
-def _remove(paths: Iterable[Path], kept_files: set[Path], kept_folders: set[Path]) -> None:
-    for path in set(paths) - kept_files:
-        if path in kept_folders:
-            _remove(path.iterdir(), kept_files, kept_folders)
-        elif path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        else:
-            path.unlink(missing_ok=True)
+def _header_listing(step: Step, env: Mapping[str, str]) -> dict[str, str]:
+    """Have setuptools' own compiles list their headers, as those of CMake and ninja do."""
+    is_setuptools = build_system(step).get("build-backend", "setuptools").startswith("setuptools")
+    if not is_setuptools or (step.folder.venv / "bin/ninja").exists():
+        return {}
+    # CMake ignores CPPFLAGS, and setuptools adds them to its own flags.
+    return {"CPPFLAGS": f"{env.get('CPPFLAGS', '')} -MD".strip()}
 
 
-def _libraries_made_in_place(step: Step, trees: set[Path]) -> list[Path]:
-    """torch installs into its own source, where a dropped feature's library would still ship."""
-    root, sources = step.folder.source, set(source_names(step))
-    return [
-        path
-        for path in root.rglob("*.so*")
-        if _LIBRARY.search(path.name)
-        and trees.isdisjoint(path.parents)
-        and str(path.relative_to(root)) not in sources
-    ]
-
-
-def _install_dependencies(context: Context, step: Step, wheels: Sequence[Path]) -> None:
-    stamps, inputs = (
-        Stamps(step.folder.root),
-        digest(identities(wheels), step.folder.venv.stat().st_ino),
-    )
-    if wheels and not stamps.is_current("dependencies", inputs):
-        # A rebuilt wheel keeps its version, so pip must be told to replace it.
-        install(context, step, ["--force-reinstall", "--no-deps", *map(str, wheels)])
-        install(context, step, list(map(str, wheels)))
-        stamps.record("dependencies", inputs)
-
-
-def _install_backend_requirements(context: Context, step: Step) -> None:
+def _install_backend_requirements(context: Context, step: Step, run: Runner) -> None:
     """What the backend asks for only once it runs, such as cmake and ninja."""
     from build import BuildBackendException, BuildException, ProjectBuilder
 
     def runner(
         cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
     ) -> None:
-        _run(context, step, cmd, Path(cwd or "."), extra_environ or {})
+        run(cmd, Path(cwd or "."), extra_environ or {})
 
     project = step.folder.source / step.checkout.project_dir
     try:
@@ -148,17 +155,19 @@ def _install_backend_requirements(context: Context, step: Step) -> None:
 def _run(
     context: Context,
     step: Step,
+    listener: Callable[[str], None],
     command: Iterable[str],
     cwd: Path,
-    extra_env: Mapping[str, str] = {},
+    extra_env: Mapping[str, str],
 ) -> None:
     def on_line(line: str) -> None:
+        listener(line)
         if status := _NINJA_STATUS.match(line):
             context.reporter.advanced(int(status[1]), int(status[2]))
 
     process.run_logged(
         list(command),
-        env={**context.env(step), **extra_env},
+        env={**context.env(step), **temporary_files(step), **extra_env},
         cwd=cwd,
         log=step.folder.log,
         what=f"building {step.recipe.name} for {context.variant.backend}",

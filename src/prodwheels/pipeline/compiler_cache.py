@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from prodwheels import process
-from prodwheels.files import sha256_file, write_text
+from prodwheels.owned import OwnedFolder
 from prodwheels.pipeline.context import Context
-from prodwheels.pipeline.stamps import Stamps
 from prodwheels.plan import Step
 from prodwheels.plan.compiler_cache import hipcc_wrapper, statistics_log, toolchain_key
 
@@ -22,14 +21,12 @@ def set_up_cache(context: Context) -> None:
     )
     if cache is None:
         return
-    stamps, key = Stamps(folder), toolchain_key(folder)
-    if not stamps.is_current("cache-key", context.toolchain_digest()):
-        files = toolchain.code_generators if toolchain else ()
-        write_text(key, "".join(f"{sha256_file(file)} {file.name}\n" for file in files))
-        stamps.record("cache-key", context.toolchain_digest(), [key])
+    owned, files = OwnedFolder(folder), toolchain.code_generators if toolchain else ()
+    key = "".join(f"{context.hashes.of(file)} {file.name}\n" for file in files)
+    owned.write_text(toolchain_key(folder), key)
     if toolchain and toolchain.llvm_bin:
         command = shlex.join((str(cache.program), str(toolchain.compiler)))
-        write_text(hipcc_wrapper(folder), f'#!/bin/sh\nexec {command} "$@"\n')
+        owned.write_text(hipcc_wrapper(folder), f'#!/bin/sh\nexec {command} "$@"\n')
         hipcc_wrapper(folder).chmod(0o755)
 
 

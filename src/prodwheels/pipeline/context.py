@@ -1,17 +1,19 @@
 """What every stage of a build is given."""
 
-import os
-import shutil
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from prodwheels.files import sha256_file
-from prodwheels.pipeline.stamps import Stamps, digest, identities
+from prodwheels.pipeline.hashes import Hashes
+from prodwheels.pipeline.stamps import Stamps, digest
 from prodwheels.plan import Request, Step, Variant
+
+# Set in a git hook. With them, a build's git commands would act on the user's repository.
+_GIT_LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
 
 
 class Reporter(Protocol):
@@ -49,12 +51,21 @@ class Context:
     reporter: Reporter
     times: list[StageTime] = field(default_factory=list)
 
+    @cached_property
+    def hashes(self) -> Hashes:
+        return Hashes(self.variant.folder)
+
+    def contents(self, files: Iterable[Path]) -> dict[str, str]:
+        """Each file's hash by its path. A file is read again only after it has changed."""
+        return {str(file): self.hashes.of(file) for file in files}
+
     def env(self, step: Step) -> dict[str, str]:
-        return {**self.request.user_env, **step.env, **step.runner_env}
+        env = {**self.request.user_env, **step.env, **step.runner_env}
+        return {name: value for name, value in env.items() if name not in _GIT_LOCATIONS}
 
     def toolchain_digest(self) -> str:
         toolchain = self.variant.toolchain
-        return digest(toolchain and (toolchain.version, identities(toolchain.code_generators)))
+        return digest(toolchain and (toolchain.version, self.contents(toolchain.code_generators)))
 
     @contextmanager
     def timed(self, what: str) -> Iterator[None]:
@@ -66,37 +77,36 @@ class Context:
     def skipped(self, what: str) -> None:
         self._finish(StageTime(f"{self.variant.backend}: {what}", 0, skipped=True))
 
-    def stage(
-        self, folder: Path, name: str, what: str, inputs: str, work: Callable[[], Iterable[Path]]
-    ) -> Sequence[Path]:
-        """Do `work`, unless it already made its outputs from these inputs."""
+    def is_current(self, folder: Path, name: str, inputs: str) -> bool:
+        """Whether a stage made its outputs from these inputs, and from files that are the same."""
         stamps = Stamps(folder)
-        if stamps.is_current(name, inputs):
+        return stamps.is_current(name, digest(folder, inputs)) and all(
+            self.hashes.of(path) == content for path, content in stamps.result(name).items()
+        )
+
+    def stage(
+        self,
+        folder: Path,
+        name: str,
+        what: str,
+        inputs: str,
+        work: Callable[[], Iterable[Path]],
+        read: Callable[[], Mapping[str, str]] = dict,
+    ) -> Sequence[Path]:
+        """Do `work`, unless it is current.
+
+        `read` gives the hashes of the inputs that are known only once the work is done.
+        """
+        stamps = Stamps(folder)
+        if self.is_current(folder, name, inputs):
             self.skipped(what)
             return stamps.outputs(name)
         stamps.forget(name)
         with self.timed(what):
-            outputs = tuple(work())
-        Stamps(folder).record(name, inputs, outputs)
+            outputs, found = tuple(work()), read()
+        Stamps(folder).record(name, digest(folder, inputs), outputs, found)
         return outputs
 
     def _finish(self, stage: StageTime) -> None:
         self.times.append(stage)
         self.reporter.finished(stage.title, stage.seconds, stage.skipped)
-
-
-def emptied(folder: Path) -> Path:
-    if folder.exists():
-        shutil.rmtree(folder)
-    folder.mkdir(parents=True)
-    return folder
-
-
-@contextmanager
-def remade(folder: Path) -> Iterator[Path]:
-    """An emptied folder. A wheel that comes out the same keeps its time, so nothing is redone."""
-    before = {wheel: (sha256_file(wheel), wheel.stat()) for wheel in folder.glob("*.whl")}
-    yield emptied(folder)
-    for wheel, (content, status) in before.items():
-        if wheel.is_file() and sha256_file(wheel) == content:
-            os.utime(wheel, ns=(status.st_atime_ns, status.st_mtime_ns))

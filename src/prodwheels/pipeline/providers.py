@@ -7,7 +7,8 @@ from pathlib import Path
 from prodwheels import process
 from prodwheels.binary import read_elf
 from prodwheels.environment import isolated_environment
-from prodwheels.pipeline.context import Context, emptied, remade
+from prodwheels.pipeline.context import Context
+from prodwheels.pipeline.folders import remade
 from prodwheels.pipeline.stamps import digest, tool_digest
 from prodwheels.sdk import build_sdk, prefix_fingerprint
 from prodwheels.toolchain import Toolchain, nvidia_requirements
@@ -23,16 +24,18 @@ def rocm_wheels(context: Context, toolchain: Toolchain) -> list[Path]:
     inputs = digest(tool_digest(), fingerprint, toolchain.version, variant.targets, roots, devel)
 
     def work() -> Iterable[Path]:
-        with remade(variant.folder / "_sdk") as folder:
-            return build_sdk(
+        folder = variant.folder / "_sdk"
+        with remade(folder) as scratch:
+            made = build_sdk(
                 toolchain.prefix,
                 toolchain.version,
-                folder,
+                scratch,
                 targets=variant.targets,
                 devel=devel,
                 roots=roots,
                 status=context.reporter.noted,
-            ).wheels
+            )
+        return [folder / wheel.name for wheel in made.wheels]
 
     return list(context.stage(variant.folder, "sdk", "SDK wheels", inputs, work))
 
@@ -48,13 +51,14 @@ def nvidia_wheels(context: Context, toolchain: Toolchain, sonames: Iterable[str]
 
     def work() -> Iterable[Path]:
         pip = [sys.executable, "-m", "pip", "download", "--disable-pip-version-check", "--no-input"]
-        process.run_logged(
-            [*pip, "--only-binary=:all:", "--dest", str(emptied(folder)), *arguments],
-            env=isolated_environment(),
-            log=context.variant.folder / "download.log",
-            what=f"downloading {' '.join(requirements)}",
-            fix="Check that pip can reach its index, or give those wheels with --with.",
-        )
+        with remade(folder) as scratch:
+            process.run_logged(
+                [*pip, "--only-binary=:all:", "--dest", str(scratch), *arguments],
+                env=isolated_environment(),
+                log=context.variant.folder / "download.log",
+                what=f"downloading {' '.join(requirements)}",
+                fix="Check that pip can reach its index, or give those wheels with --with.",
+            )
         return sorted(folder.glob("*.whl"))
 
     return list(context.stage(context.variant.folder, name, "NVIDIA's wheels", name, work))

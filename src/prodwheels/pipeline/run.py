@@ -1,18 +1,14 @@
 """Running a plan: every variant is proven before any wheel is delivered."""
 
-import os
-import shutil
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
-from prodwheels.files import atomic_write
 from prodwheels.pipeline.context import BuildOptions, Context, Reporter, StageTime
+from prodwheels.pipeline.delivery import adopt_earlier, deliver
+from prodwheels.pipeline.folders import claimed
 from prodwheels.pipeline.preflight import check_machine, refuse, refuse_unknown_waivers
 from prodwheels.pipeline.proof import Finding
 from prodwheels.pipeline.variant import VariantBuild
@@ -42,9 +38,11 @@ def run_plan(plan: Plan, options: BuildOptions, reporter: Reporter) -> BuildResu
         VariantBuild(Context(plan.request, variant, options, reporter, times))
         for variant in plan.variants
     ]
-    with ExitStack() as locks:
-        for folder in sorted(variant.folder for variant in plan.variants):
-            locks.enter_context(_exclusive(folder, reporter))
+    with ExitStack() as stack:
+        for context in sorted((b.context for b in builds), key=lambda c: c.variant.folder):
+            stack.enter_context(claimed(context.variant, reporter))
+            stack.callback(context.hashes.save)
+            adopt_earlier(context)
         if options.clean:
             for build in builds:
                 build.clean()
@@ -53,8 +51,7 @@ def run_plan(plan: Plan, options: BuildOptions, reporter: Reporter) -> BuildResu
         if not options.preflight_only:
             for build in builds:
                 build.build()
-            made = {wheel.name: wheel for build in builds for wheel in build.wheels.values()}
-            wheels = _deliver(list(made.values()), options.output_dir)
+            wheels = deliver([(build.context, [*build.wheels.values()]) for build in builds])
     return BuildResult(
         wheels=tuple(wheels),
         findings=tuple(finding for build in builds for finding in build.findings),
@@ -71,32 +68,3 @@ def _preflight(plan: Plan, builds: list[VariantBuild]) -> None:
         problems += of_toolchain + build.prepare(probe=not of_toolchain)
     refuse(problems)
     refuse([problem for build in builds for problem in build.gather_runtime()])
-
-
-@contextmanager
-def _exclusive(folder: Path, reporter: Reporter) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        reporter.noted(f"waiting for another build that is using {folder}")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-def _deliver(wheels: list[Path], output_dir: Path) -> list[Path]:
-    """Providers come first, so that no wheel is ever there without those that it needs."""
-    for wheel in wheels:
-        destination, status = output_dir / wheel.name, wheel.stat()
-        with suppress(FileNotFoundError):
-            there = destination.stat()
-            if (there.st_size, there.st_mtime_ns) == (status.st_size, status.st_mtime_ns):
-                continue
-        with wheel.open("rb") as source, atomic_write(destination) as copy:
-            shutil.copyfileobj(source, copy, 1 << 20)
-        os.utime(destination, ns=(status.st_atime_ns, status.st_mtime_ns))
-    return [output_dir / wheel.name for wheel in wheels]

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from prodwheels import resources
-from prodwheels.files import write_text
+from prodwheels.owned import OwnedFolder
+from prodwheels.pipeline.hashes import state
 
+STAMPS_FILE = "stamps.json"
 _SCHEMA = 1
 
 
@@ -17,8 +19,16 @@ def digest(*inputs: object) -> str:
     return hashlib.sha256(json.dumps(inputs, sort_keys=True, default=str).encode()).hexdigest()
 
 
-def identities(files: Iterable[Path]) -> list[tuple[str, int, int]]:
-    """Names, sizes and times: enough to notice a change without reading gigabytes."""
+def identities(files: Iterable[Path]) -> list[tuple[str, str]]:
+    """Differs after any change to the files, without reading them, but after a mere copy too.
+
+    For a stage that is dear to run again, use `Context.contents`.
+    """
+    return [(str(file), state(file.stat())) for file in files]
+
+
+def first_release_identities(files: Iterable[Path]) -> list[tuple[str, int, int]]:
+    """How the first release knew files. Only to recognise its stamps, and so keep its objects."""
     return [(str(file), (status := file.stat()).st_size, status.st_mtime_ns) for file in files]
 
 
@@ -35,7 +45,7 @@ def tool_digest() -> str:
 
 class Stamps:
     def __init__(self, folder: Path) -> None:
-        self._path = folder / "stamps.json"
+        self._path = folder / STAMPS_FILE
         try:
             stored = json.loads(self._path.read_text())
         except (FileNotFoundError, ValueError):
@@ -64,7 +74,7 @@ class Stamps:
 
     def forget_all(self) -> None:
         self._stages = {}
-        self._path.unlink(missing_ok=True)
+        self._save()
 
     def record(
         self, stage: str, inputs: str, outputs: Iterable[Path] = (), result: object = None
@@ -73,4 +83,5 @@ class Stamps:
         self._save()
 
     def _save(self) -> None:
-        write_text(self._path, json.dumps({"schema": _SCHEMA, "stages": self._stages}, indent=1))
+        text = json.dumps({"schema": _SCHEMA, "stages": self._stages}, indent=1)
+        OwnedFolder(self._path.parent).write_text(STAMPS_FILE, text)

@@ -1,27 +1,26 @@
 """One variant through every stage."""
 
-import shutil
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from packaging.utils import canonicalize_name, parse_wheel_filename
-from packaging.version import Version
+from packaging.utils import canonicalize_name
 
 from prodwheels.archive import WheelReader
 from prodwheels.linkage import dependencies_first
 from prodwheels.pipeline import preflight
 from prodwheels.pipeline.compile import compile_wheel
 from prodwheels.pipeline.compiler_cache import counting_hits, set_up_cache
-from prodwheels.pipeline.context import Context, remade
+from prodwheels.pipeline.context import Context
+from prodwheels.pipeline.folders import clean
 from prodwheels.pipeline.given import distribution, given_wheels, runtime_of
 from prodwheels.pipeline.proof import Finding, check_set, verify_features
 from prodwheels.pipeline.providers import nvidia_wheels, rocm_wheels
-from prodwheels.pipeline.stamps import Stamps, digest, identities, tool_digest
-from prodwheels.pipeline.workspace import copy_source, make_venv
+from prodwheels.pipeline.repairing import repair
+from prodwheels.pipeline.source_copy import copy_source
+from prodwheels.pipeline.workspace import build_requires, make_venv, requirement_name
 from prodwheels.plan import Step
-from prodwheels.repair import RepairOptions, repair_wheel
 from prodwheels.repair.metadata import requirements
 from prodwheels.scan import scan_wheel
 
@@ -47,11 +46,7 @@ class VariantBuild:
         self._add(given)
 
     def clean(self) -> None:
-        variant = self.context.variant
-        Stamps(variant.folder).forget_all()
-        for step in variant.steps:
-            Stamps(step.folder.root).forget_all()  # First, since removing a tree takes a while.
-            shutil.rmtree(step.folder.root, ignore_errors=True)
+        clean(self.context.variant)
 
     def check_toolchain(self) -> list[preflight.Problem]:
         if toolchain := self.context.variant.toolchain:
@@ -101,7 +96,9 @@ class VariantBuild:
             self.cache_counts += counts
             verify_features(self.context, step, built)
             self._add_nvidia_wheels(step, built)
-            repaired = self._repair(step, built)
+            repaired = repair(
+                self.context, step, built, [*self.wheels.values()], self._pinned_by(step)
+            )
             self._add([repaired])
             self._by_recipe[canonicalize_name(step.recipe.name)] = repaired
         self.findings = check_set(self.context, list(self.wheels.values()))
@@ -110,12 +107,17 @@ class VariantBuild:
         self.wheels |= {distribution(wheel): wheel for wheel in wheels}
 
     def _wheels_for(self, step: Step) -> list[Path]:
-        """The set so far, less what unrelated recipes built, whose changes must rebuild nothing."""
-        unrelated = set(self._by_recipe.values()) - set(self._pinned_by(step))
-        if unrelated:  # Or else no wheel need be opened.
-            others = set(self.wheels.values()) - unrelated
-            unrelated -= set(dependencies_first(others, self._required_by))
-        return [wheel for wheel in self.wheels.values() if wheel not in unrelated]
+        """What a step is compiled against. A change to any other wheel must rebuild nothing."""
+        names = set(map(requirement_name, build_requires(step)))
+        is_fetched = self.context.variant.backend == "cuda" and not self._has_given_runtime
+        roots = [
+            wheel
+            for name, wheel in self.wheels.items()
+            if (name in names and wheel not in self._by_recipe.values())
+            or (runtime_of(wheel) and not is_fetched)
+        ]
+        used = set(dependencies_first([*roots, *self._pinned_by(step)], self._required_by))
+        return [wheel for wheel in self.wheels.values() if wheel in used]
 
     def _required_by(self, wheel: Path) -> list[Path]:
         with WheelReader(wheel) as reader:
@@ -133,26 +135,3 @@ class VariantBuild:
             binaries = scan_wheel(built, deep=False).binaries
             needed = [name for binary in binaries for name in binary.elf.needed]
             self._add(nvidia_wheels(self.context, toolchain, [*needed, *step.dlopen]))
-
-    def _repair(self, step: Step, built: Path) -> Path:
-        context, toolchain = self.context, self.context.variant.toolchain
-        providers = list(self.wheels.values())
-        pinned = self._pinned_by(step)
-        options = RepairOptions(
-            dlopen=step.dlopen,
-            global_libraries=step.global_libraries,
-            allow_external=(*step.allow_external, *context.options.allow_external),
-            graft_from=toolchain.library_dirs if toolchain else (),
-            local_version=Version(step.version).local,
-            pins=tuple("{}=={}".format(*parse_wheel_filename(wheel.name)) for wheel in pinned),
-        )
-
-        def work() -> list[Path]:
-            with remade(step.folder.root / "repaired") as folder:
-                result = repair_wheel(built, providers, folder, options, context.reporter.noted)
-            return [result.wheel]
-
-        inputs = digest(tool_digest(), identities([built, *providers]), options)
-        return context.stage(
-            step.folder.root, "repair", f"repair {step.recipe.name}", inputs, work
-        )[0]

@@ -2,7 +2,8 @@
 
 from prodwheels.source.checkout import Checkout, read_checkout
 from prodwheels.source.fetch import FetchOptions, fetch, pin_of, without_credentials
-from prodwheels.source.mirror import Listing, link_history, list_files, mirror
+from prodwheels.source.history import link_history
+from prodwheels.source.mirror import Listing, list_files, mirror
 from prodwheels.source.pins import Patch, Pin, default_pin, pinning_recipe, read_manifest
 
 __all__ = [

@@ -4,13 +4,14 @@ import json
 import os
 import shutil
 import stat
-from collections.abc import Collection, Iterator
-from itertools import chain
+from collections.abc import Collection, Iterator, Mapping
+from functools import cache
 from pathlib import Path
 
 from prodwheels.errors import InputError
-from prodwheels.files import sha256_file, write_text
-from prodwheels.source.git import git, head_commit, is_repository
+from prodwheels.files import sha256_file
+from prodwheels.owned import OwnedFolder
+from prodwheels.source.git import git, is_repository
 
 # For each relative path: size, modification time and mode.
 Listing = dict[str, tuple[int, int, int]]
@@ -25,43 +26,52 @@ def list_files(root: Path, ignore: Collection[Path] = (), keep: Collection[str] 
     A symlink that leaves the tree is listed as what it points to, so that the copy holds files of
     its own there and a build cannot write through the link.
     """
+    return listing_of(stat_files(root, ignore, keep))
+
+
+def listing_of(statuses: Mapping[str, os.stat_result]) -> Listing:
+    return {name: (s.st_size, s.st_mtime_ns, s.st_mode) for name, s in statuses.items()}
+
+
+def stat_files(
+    root: Path, ignore: Collection[Path] = (), keep: Collection[str] = ()
+) -> dict[str, os.stat_result]:
+    """The status of each file of `list_files`."""
     real = os.path.realpath(root)
-    skipped = {str(path) for path in ignore}
+    skipped = {f"{real}/{path.relative_to(root)}" for path in ignore if path.is_relative_to(root)}
     skipped |= {
-        os.path.realpath(path) for path in ignore if not root.is_relative_to(path.resolve())
+        os.path.realpath(path) for path in ignore if not Path(real).is_relative_to(path.resolve())
     }
-    found = chain(
-        _files(str(root), _names(str(root)), skipped, (real,)),
-        _files(str(root), keep, skipped, (real,)),
-    )
-    return {
-        path[len(str(root)) + 1 :]: (status.st_size, status.st_mtime_ns, status.st_mode)
-        for path, status in found
-    }
+    prefixes = tuple(f"{path}/" for path in skipped)
+    return dict(_files(real, "", [*_names(real), *keep], prefixes, (real,)))
 
 
 def _files(
-    folder: str, names: Collection[str], skipped: set[str], followed: tuple[str, ...]
+    folder: str,
+    listed_as: str,
+    names: Collection[str],
+    skipped: tuple[str, ...],
+    followed: tuple[str, ...],
 ) -> Iterator[tuple[str, os.stat_result]]:
-    """`followed` holds the real paths of the root and of each linked folder on the way here."""
-    prefixes = tuple(f"{path}/" for path in skipped)
+    """`folder` is a real path. So is `followed`: the root, and each linked folder on the way."""
+    near = tuple(path for path in skipped if path.startswith(f"{folder}/"))
     for name in names:
         path = f"{folder}/{name}"
-        if path in skipped or path.startswith(prefixes):
+        if near and f"{path}/".startswith(near):
             continue
         try:
             status, through = os.lstat(path), followed
             if stat.S_ISLNK(status.st_mode) and (target := _outside_target(path, followed)):
-                if f"{target}/".startswith(prefixes):
+                if f"{target}/".startswith(skipped) or not os.path.exists(path):
                     continue
-                status, through = os.stat(path), (*followed, target)
-        except (FileNotFoundError, NotADirectoryError):  # Tracked but deleted, or a dead link.
+                _refuse_link_to_parent(path, target, followed[0])
+                status, path, through = os.stat(path), target, (*followed, target)
+        except (FileNotFoundError, NotADirectoryError):  # Tracked but deleted.
             continue
         if stat.S_ISDIR(status.st_mode):
-            _refuse_link_to_parent(path, through)
-            yield from _files(path, _names(path), skipped, through)
+            yield from _files(path, f"{listed_as}{name}/", _names(path), skipped, through)
         elif stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
-            yield path, status
+            yield listed_as + name, status
 
 
 def _names(folder: str) -> list[str]:
@@ -69,14 +79,15 @@ def _names(folder: str) -> list[str]:
         return [name for name in os.listdir(folder) if name not in _NEVER_SOURCE]
     listed = git(Path(folder), "ls-files", "-z", "--cached", "--others", "--exclude-standard")
     names = [name.rstrip("/") for name in listed.split("\0") if name]
+
     # Git still lists the files of a tracked folder that was replaced by a link.
-    real = os.path.realpath(folder)
-    plain = {
-        parent
-        for parent in set(map(os.path.dirname, names))
-        if not parent or os.path.realpath(f"{real}/{parent}") == f"{real}/{parent}"
-    }
-    return [name for name in names if os.path.dirname(name) in plain]
+    @cache
+    def is_plain(parent: str) -> bool:
+        return not parent or (
+            is_plain(parent.rpartition("/")[0]) and not os.path.islink(f"{folder}/{parent}")
+        )
+
+    return [name for name in names if is_plain(name.rpartition("/")[0])]
 
 
 def _outside_target(link: str, folders: tuple[str, ...]) -> str | None:
@@ -84,10 +95,10 @@ def _outside_target(link: str, folders: tuple[str, ...]) -> str | None:
     return None if f"{target}/".startswith(tuple(f"{path}/" for path in folders)) else target
 
 
-def _refuse_link_to_parent(path: str, followed: tuple[str, ...]) -> None:
-    if len(followed) > 1 and Path(followed[0]).is_relative_to(followed[-1]):
+def _refuse_link_to_parent(link: str, target: str, root: str) -> None:
+    if Path(root).is_relative_to(target):
         raise InputError(
-            f"{path} is a symlink to {followed[-1]}, which holds the checkout itself",
+            f"{link} is a symlink to {target}, which holds the checkout itself",
             "Remove the link, or add it to .gitignore or to `source.ignore` in the recipe.",
         )
 
@@ -98,32 +109,69 @@ def mirror(root: Path, listing: Listing, copy: Path, record: Path | None = None)
     With a `record` of the last call, a file whose content is unchanged keeps its timestamp,
     one that left the listing is removed, and whatever the build added stays.
     """
-    before: dict[str, str] = json.loads(record.read_text()) if record and record.exists() else {}
+    owned = OwnedFolder(copy)
+    before = read_record(record) | dict.fromkeys(altered_files(copy, record), "") if record else {}
     now = {
-        name: _identity(root / name, mode) if record else "" for name, (*_, mode) in listing.items()
+        name: _identity(root, name, listing[name][2]) if record else "" for name in sorted(listing)
     }
     stale = [name for name, identity in before.items() if now.get(name) != identity]
     if record:
         # Noted first, so that after an interruption no half-updated file counts as current.
         kept = {name: identity for name, identity in before.items() if now.get(name) == identity}
-        write_text(record, json.dumps(dict.fromkeys([*now, *stale], "") | kept))
+        _write_record(record, dict.fromkeys([*now, *stale], "") | kept)
     for name in stale:
         if not _blocker(copy, os.path.dirname(name)):
-            _remove(copy / name)
+            owned.remove(name)
     for parent in {os.path.dirname(name) for name in now}:
         if blocking := _blocker(copy, parent):
-            blocking.unlink()
+            owned.remove(blocking)
+        owned.make(parent)
     for name, identity in now.items():
-        destination = copy / name
-        if before.get(name) != identity or not os.path.lexists(destination):
-            _remove(destination)
+        if before.get(name) != identity:
+            # No link is left on the way there, and a large tree cannot afford to look again.
+            if os.path.lexists(destination := copy / name):
+                owned.remove(name)
             _copy(root, name, destination, listing[name][2])
+            if record:  # The original may have changed since it was read.
+                now[name] = _identity(copy, name, listing[name][2])
     if record:
-        write_text(record, json.dumps(now))
+        _write_record(record, now)
 
 
-def _identity(path: Path, mode: int) -> str:
-    content = os.readlink(path) if stat.S_ISLNK(mode) else sha256_file(path)
+def read_record(record: Path) -> dict[str, str]:
+    """For each file that `mirror` last copied, a text that changes when the file does."""
+    try:
+        return dict(json.loads(record.read_text()))
+    except (FileNotFoundError, ValueError):
+        return {}
+
+
+def _write_record(record: Path, identities: Mapping[str, str]) -> None:
+    OwnedFolder(record.parent).write_text(record.name, json.dumps(identities))
+
+
+def altered_files(copy: Path, record: Path) -> list[str]:
+    """The copied files that something, such as a build, has since changed or removed."""
+    identities = read_record(record)
+    copied_at = record.stat().st_mtime_ns if identities else 0
+    blocked = {folder for folder in set(map(os.path.dirname, identities)) if _blocker(copy, folder)}
+
+    def is_altered(name: str) -> bool:
+        try:
+            status = os.lstat(f"{copy}/{name}")
+        except (FileNotFoundError, NotADirectoryError):
+            return True
+        if os.path.dirname(name) in blocked or stat.S_ISDIR(status.st_mode):
+            return True
+        return status.st_ctime_ns >= copied_at and (
+            _identity(copy, name, status.st_mode) != identities[name]
+        )
+
+    return list(filter(is_altered, identities))
+
+
+def _identity(root: Path, name: str, mode: int) -> str:
+    content = _link_in_copy(root, name) if stat.S_ISLNK(mode) else sha256_file(root / name)
     return f"{mode & stat.S_IXUSR}:{content}"
 
 
@@ -136,16 +184,8 @@ def _blocker(copy: Path, folder: str) -> Path | None:
     return None
 
 
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    elif os.path.lexists(path):
-        path.unlink()
-
-
 def _copy(root: Path, name: str, destination: Path, mode: int) -> None:
     source = root / name
-    destination.parent.mkdir(parents=True, exist_ok=True)
     if stat.S_ISLNK(mode):
         destination.symlink_to(_link_in_copy(root, name))
     else:
@@ -159,20 +199,4 @@ def _link_in_copy(root: Path, name: str) -> str:
     for parent in reversed(Path(name).parents):
         if target.is_relative_to(real := os.path.realpath(root / parent)):
             return os.path.relpath(root / parent / target.relative_to(real), (root / name).parent)
-    raise InputError(f"{root / name} changed while it was copied", "Run the build again.")
-
-
-def link_history(root: Path, copy: Path) -> None:
-    """Give `copy` a repository of its own at `root`'s commit, for builds that ask git."""
-    commit = head_commit(root)
-    if commit == head_commit(copy):
-        return
-    shutil.rmtree(copy / ".git", ignore_errors=True)
-    if commit:
-        partial = copy / ".git.partial"
-        shutil.rmtree(partial, ignore_errors=True)
-        git(copy, "clone", "--quiet", "--bare", "--shared", root, partial)
-        git(partial, "update-ref", "--no-deref", "HEAD", commit)
-        git(partial, "read-tree", commit)
-        git(partial, "config", "core.bare", "false")
-        partial.rename(copy / ".git")
+    return "."  # It was changed meanwhile, to lead outside. The next listing will show that.

@@ -1,0 +1,72 @@
+"""The repair stage, which depends only on the wheels and libraries that it takes something from."""
+
+import os
+import posixpath
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.version import Version
+
+from prodwheels.archive import WheelReader
+from prodwheels.pipeline.context import Context
+from prodwheels.pipeline.folders import remade
+from prodwheels.pipeline.given import distribution, runtime_of
+from prodwheels.pipeline.stamps import digest, tool_digest
+from prodwheels.plan import Step
+from prodwheels.repair import RepairOptions, repair_wheel
+from prodwheels.repair.metadata import requirements
+
+_LOADER_CACHE = Path("/etc/ld.so.cache")
+
+
+def repair(
+    context: Context, step: Step, built: Path, providers: Sequence[Path], pinned: Sequence[Path]
+) -> Path:
+    toolchain, folder = context.variant.toolchain, step.folder.root / "repaired"
+    options = RepairOptions(
+        dlopen=step.dlopen,
+        global_libraries=step.global_libraries,
+        allow_external=(*step.allow_external, *context.options.allow_external),
+        graft_from=toolchain.library_dirs if toolchain else (),
+        local_version=Version(step.version).local,
+        pins=tuple("{}=={}".format(*parse_wheel_filename(wheel.name)) for wheel in pinned),
+    )
+    search_path = os.environ.get("LD_LIBRARY_PATH", "")
+    read: list[Path] = []
+
+    def work() -> list[Path]:
+        with remade(folder) as scratch:
+            result = repair_wheel(built, providers, scratch, options, context.reporter.noted)
+            with WheelReader(result.wheel) as reader:
+                used = {canonicalize_name(found.name) for found in requirements(reader, ())}
+        read.extend(wheel for wheel in providers if distribution(wheel) in used)
+        searched = [*options.graft_from, *map(Path, filter(os.path.isabs, search_path.split(":")))]
+        for source in result.grafted.values():
+            read.extend((_LOADER_CACHE, *_rivals(source, searched)))
+        return [folder / result.wheel.name]
+
+    # Any other wheel matters only if it starts to offer a library, or is found to be used.
+    certain = [wheel for wheel in providers if wheel in pinned or runtime_of(wheel)]
+    offered = {
+        distribution(w): names for w in providers if w not in certain and (names := _libraries(w))
+    }
+    inputs = digest(
+        tool_digest(), context.contents([built, *certain]), offered, options, search_path
+    )
+    what = f"repair {step.recipe.name}"
+    return context.stage(
+        step.folder.root, "repair", what, inputs, work, lambda: context.contents(read)
+    )[0]
+
+
+def _libraries(wheel: Path) -> list[str]:
+    with WheelReader(wheel) as reader:
+        return sorted(m.name for m in reader.members if ".so" in posixpath.basename(m.name))
+
+
+def _rivals(grafted: Path, searched: Iterable[Path]) -> list[Path]:
+    """A grafted file, the links that lead to it, and each place where another could hide it."""
+    links = (path for path in grafted.parent.iterdir() if path.is_symlink())
+    names = {grafted.name, *(link.name for link in links if link.resolve() == grafted)}
+    return [folder / name for folder in (grafted.parent, *searched) for name in names]
