@@ -8,7 +8,7 @@ from pydantic.fields import FieldInfo
 
 from prodwheels.files import write_text
 from prodwheels.recipe import Condition, Evidence, Feature, Probe, Recipe, Settings, Source, Support
-from prodwheels.recipe.model import Rule
+from prodwheels.recipe.model import Download, OptionalPart, Rule
 from prodwheels.recipe.template import PLACEHOLDERS
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/recipes.md"
@@ -18,11 +18,13 @@ _TABLES: dict[str, type[BaseModel]] = {
     "`[source]`": Source,
     "`[[build]]`, beside the settings": Rule,
     "Settings: in `[[build]]`, `on` and `off`": Settings,
+    "`downloads`": Download,
     "`when`": Condition,
     "`[features.NAME]`": Feature,
     "`[[features.NAME.support]]`": Support,
     "`probe`": Probe,
     "`[[features.NAME.evidence]]`": Evidence,
+    "`[parts.NAME]`": OptionalPart,
 }
 
 

@@ -10,7 +10,7 @@ from prodwheels.resources import recipes_dir
 from support.planning import plan_for, targets_of, torch_step
 from support.tools import run
 
-MINORS = range(6, 15)
+MINORS = range(6, 18)
 SWITCHES = {"USE_KINETO", "USE_FLASH_ATTENTION", "USE_ROCM_CK_GEMM", "USE_FBGEMM_GENAI", "USE_MSLK"}
 
 
@@ -34,21 +34,27 @@ def test_each_version_gives_a_variant_for_each_vendor(minor):
     ]
     assert cuda.env["TORCH_CUDA_ARCH_LIST"] == "10.0;12.0"
     with_genai_header = 2 if minor in (9, 10) else 1
-    assert [len(step.prepare) for step in (rocm, cuda, cpu)] == [with_genai_header, 0, 0]
+    no_clone = 1 if minor == 7 else 0
+    counts = [len(step.prepare) for step in (rocm, cuda, cpu)]
+    assert counts == [with_genai_header + no_clone, 0, no_clone]
     assert rocm.prepare[0][-1] == "tools/amd_build/build_amd.py"
 
     def since(**first_minor):
         return {name.replace("_", "-") for name, first in first_minor.items() if minor >= first}
 
     assert enabled(rocm) == since(
+        lapack=6,
+        nccl=6,
         kineto=6,
         flash_attention=6,
         composable_kernel=6,
         fbgemm_genai=9,
         composable_kernel_attention=13,
     )
-    assert enabled(cuda) == since(kineto=6, flash_attention=7, fbgemm_genai=10)
-    assert enabled(cpu) == {"kineto"}
+    assert enabled(cuda) == since(
+        lapack=6, cudnn=6, nccl=6, kineto=6, flash_attention=7, fbgemm_genai=10
+    )
+    assert enabled(cpu) == {"lapack", "kineto"}
     for step in (rocm, cuda):
         probes = [feature.probe for feature in step.features.values() if feature.probe]
         assert all(Path(probe.file).is_file() for probe in probes)
@@ -224,7 +230,7 @@ def test_genai_gets_the_header_that_torch_does_not_yet_generate(tmp_path, versio
 
 
 def test_unknown_versions_and_a_cuda_that_is_too_new_get_warnings():
-    assert "not 2.15.0a0" in plan_for({"torch": "2.15.0a0"}, "cpu").warnings[0]
+    assert "not 2.18.0a0" in plan_for({"torch": "2.18.0a0"}, "cpu").warnings[0]
     assert "CUDA 13" in plan_for({"torch": "2.6.0"}, "sm_90", cuda="13.0").warnings[0]
 
 
@@ -237,7 +243,7 @@ def test_a_mistyped_feature_gets_a_suggestion():
 def test_the_debian_overlay_keeps_attention_off():
     folders = [recipes_dir() / "overlays/debian"]
     step = torch_step("2.6.0", "gfx90a", folders=folders, profile="quick", rocm="6.4.3")
-    assert enabled(step) == {"kineto", "composable-kernel"}
+    assert enabled(step) == {"lapack", "kineto", "composable-kernel"}
     assert (step.env["USE_FLASH_ATTENTION"], step.env["USE_MEM_EFF_ATTENTION"]) == ("OFF", "OFF")
     assert step.version == "2.6.0+rocm6.4.3.quick.norelease"
 

@@ -12,7 +12,7 @@ from prodwheels.pipeline import BuildOptions, preflight, workspace
 from prodwheels.pipeline.context import Context
 from prodwheels.pipeline.stamps import Stamps
 from prodwheels.pipeline.variant import VariantBuild
-from support.native import make_wheel
+from support.native import compile_library, make_wheel
 from support.planning import isolate, parse, plan_for, plan_of_command, write_files
 
 
@@ -68,12 +68,28 @@ def test_a_variant_takes_every_given_wheel_but_another_vendors(tmp_path):
     assert list(VariantBuild(context_of(canary("gfx942"), *given)).wheels) == ["a", "b", "c"]
 
 
-def test_a_given_sdk_must_cover_the_targets(tmp_path):
-    kernels = {"_rocm/lib/rocblas/library/TensileLibrary_lazy_gfx90a.dat": ""}
-    sdk = make_wheel(tmp_path, "rocm-sdk-libraries", kernels)
-    assert VariantBuild(context_of(canary("gfx90a"), sdk)).gather_runtime() == []
-    (problem,) = VariantBuild(context_of(canary("gfx942"), sdk)).gather_runtime()
+def test_a_given_sdk_must_cover_the_targets_with_the_libraries_that_are_used(tmp_path):
+    files = {
+        f"_rocm/lib/lib{name}.so.1": compile_library(tmp_path / f"lib{name}.so.1")
+        for name in ("rocblas", "hipsparselt")
+    }
+    files["_rocm/lib/rocblas/library/TensileLibrary_lazy_gfx90a.dat"] = ""
+    files["_rocm/lib/hipsparselt/library/TensileLibrary_lazy_gfx942.dat"] = ""
+    sdk = make_wheel(tmp_path, "rocm-sdk-libraries", files)
+
+    def torch(targets):
+        plan = plan_for({"torch": "2.14.0"}, targets, rocm="7.2.4", work_dir=tmp_path / targets)
+        return VariantBuild(context_of(plan, sdk))
+
+    accepted = torch("gfx90a")
+    assert accepted.gather_runtime() == []
+    assert [finding["message"] for finding in accepted.findings] == [
+        "gfx90a will lack 2:4 sparse matrix products (hipSPARSELt)"
+    ]
+    (problem,) = torch("gfx950").gather_runtime()
     assert problem.message.startswith("missing-target")
+    assert "rocblas" in problem.message
+    assert VariantBuild(context_of(canary("gfx950"), sdk)).gather_runtime() == []
 
 
 def test_a_dependency_is_found_under_any_spelling_of_its_name():

@@ -10,9 +10,12 @@ from prodwheels.scan import scan_wheel
 from support.native import compile_library, make_wheel
 from support.tools import need, run
 
+ON_CUDA = {"kineto", "flash-attention", "fbgemm-genai", "lapack", "cudnn", "nccl"}
 RELEASED = {
-    "torch-2.14.*-manylinux*.whl": {"kineto", "flash-attention", "fbgemm-genai"},
-    "torch-2.13.*+cpu-*.whl": {"kineto"},
+    "torch-2.14.*-manylinux*.whl": ON_CUDA,
+    "torch-2.15.*-manylinux*.whl": ON_CUDA,
+    "torch-2.16.*-manylinux*.whl": ON_CUDA,
+    "torch-2.13.*+cpu-*.whl": {"kineto", "lapack"},
     "fbgemm_gpu_genai-*.whl": {"fbgemm-genai"},
     "torchvision-*.whl": set(),
 }
@@ -33,6 +36,10 @@ def wheel_with(tmp_path, *libraries):
         ("libtorch_hip.so", "_ZN10fbgemm_gpu27f8f8bf16_rowwise_grouped_mmEv", {"fbgemm-genai"}),
         ("libtorch_cuda.so", "_ZN2at6native25fbgemm_linear_fp16_weightEv", set()),
         ("libtorch_rocshmem.so", "_ZN8rocshmem14rocshmem_my_peEv", {"rocshmem"}),
+        ("libtorch_cuda.so", "cudnnBackendExecute", {"cudnn"}),
+        # The stubs that a torch without cuDNN or NCCL has.
+        ("libtorch_cuda.so", "_ZN2at6native17cudnn_convolutionEv", set()),
+        ("libtorch_cuda.so", "_ZN5torch4cuda4nccl10all_reduceEv", set()),
         # The host side alone: no kernel, and no AOTriton.
         ("libtorch_hip.so", "_ZN2ck43kernel_batched_gemm_xdl_cshuffle_v3_multi_dEv", set()),
         ("libtorch_hip.so", "_ZN13pytorch_flash10mha_fwd_ckEv", set()),
@@ -62,6 +69,17 @@ def test_composable_kernel_is_proved_by_its_kernel_and_kineto_needs_its_tracer(t
 
     assert features_of(wheel_with(tmp_path, hip, blind)) == {"composable-kernel"}
     assert features_of(wheel_with(tmp_path, hip, tracing)) == {"composable-kernel", "kineto"}
+
+
+def test_lapack_is_proved_by_a_call_and_by_the_absence_of_its_stub(tmp_path):
+    def features(source):
+        library = compile_library(tmp_path / "libtorch_cpu.so", source)
+        return features_of(wheel_with(tmp_path, library))
+
+    call = "void cheevd_(void); void eigh(void) { cheevd_(); }"
+    assert features(call) == {"lapack"}
+    assert not features(f'{call} const char *why = "LAPACK library not found in compilation";')
+    assert not features("void eigh(void) {}")
 
 
 @pytest.mark.parametrize("pattern", RELEASED)

@@ -25,9 +25,8 @@ def plan_for(versions, targets, *, folders=(), rocm=None, cuda=None, words=None,
             recipes=tuple(load_recipe(name, folders) for name in versions),
             checkouts={name: Checkout(v, switches=switches) for name, v in versions.items()},
             targets=parse_targets(targets),
-            work_dir=Path("/builds"),
             toolchains={name: toolchain(name, v) for name, v in toolchains.items() if v},
-            **request,
+            **{"work_dir": Path("/builds"), **request},
         )
     )
 
@@ -72,4 +71,5 @@ def write_files(folder, files):
 
 def torch_files(version="2.9.0"):
     switches = "USE_KINETO USE_FLASH_ATTENTION USE_ROCM_CK_GEMM USE_FBGEMM_GENAI USE_MSLK"
+    switches += " USE_CUDNN USE_NCCL"
     return {"version.txt": f"{version}\n", "setup.py": "", "CMakeLists.txt": switches}

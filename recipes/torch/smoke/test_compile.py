@@ -62,6 +62,10 @@ def test_aot_compiled_kernel(device, tmp_path):
     if device.type == "cuda":
         if not find_spec("triton"):
             pytest.skip("triton is not installed")
+        from torch.utils import cpp_extension
+
+        if not (cpp_extension.ROCM_HOME if torch.version.hip else cpp_extension.CUDA_HOME):
+            pytest.skip("this machine has a driver, but no GPU toolkit to compile with")
         if torch.version.hip:
             needs_amd_options()
         from tuned_kernel import add

@@ -52,8 +52,8 @@ def test_convolution_backward(device, dtype):
 
 
 def test_lapack(device):
-    if not torch._C.has_lapack:
-        pytest.skip("this torch was built without LAPACK")
+    # No skip: a release without torch.linalg passes only through the skip list, which says why.
+    assert torch._C.has_lapack, "this torch was built without LAPACK"
     matrix, solution = small_integers(6, 6) + 20 * torch.eye(6), small_integers(6, 2)
     a = matrix.to(device)
     assert_close(torch.linalg.solve(a, product(matrix, solution).to(device)), solution, 1e-9)

@@ -11,7 +11,12 @@ from prodwheels.binary.bundle import (
 )
 from prodwheels.binary.elf import Elf, is_elf, read_elf, section_region
 from prodwheels.binary.fatbin import CUDA_SECTION, FATBIN_MAGIC, FatbinEntry, read_fatbins
-from prodwheels.binary.kernel_data import KernelName, kernel_data_name
+from prodwheels.binary.kernel_data import (
+    KernelName,
+    is_essential_data,
+    kernel_data_name,
+    short_name,
+)
 from prodwheels.binary.kpack import (
     KPACK_MAGIC,
     KPACK_SECTION,
@@ -48,6 +53,7 @@ __all__ = [
     "TooCostly",
     "UnsupportedFormat",
     "is_elf",
+    "is_essential_data",
     "kernel_data_name",
     "read_bundles",
     "read_elf",
@@ -56,4 +62,5 @@ __all__ = [
     "read_kpack_reference",
     "read_symbols",
     "section_region",
+    "short_name",
 ]

@@ -19,7 +19,7 @@ class KernelName(NamedTuple):
 
 def kernel_data_name(path: str) -> KernelName | None:
     """Whose and for which target a file is, going by its path alone; None if it is not such."""
-    if "gfx" not in path or not (path.endswith(_SUFFIXES) or "/TensileLibrary" in f"/{path}"):
+    if "gfx" not in path or not (path.endswith(_SUFFIXES) or is_essential_data(path)):
         return None
     parts = path.split("/")
     # A wheel's top folder may be named after a family, whatever it holds.
@@ -28,6 +28,18 @@ def kernel_data_name(path: str) -> KernelName | None:
     if not found:
         return None
     return KernelName("/".join(parts[: found[0][0]]), found[-1][1])
+
+
+def is_essential_data(path: str) -> bool:
+    """Whether a file holds kernels that its library has no other way to get."""
+    is_image = path.endswith(".aks2") or ("aotriton.images/" in path and path.endswith(".zip"))
+    return is_image or "/TensileLibrary" in f"/{path}"
+
+
+def short_name(library: str) -> str:
+    """`rocblas` for librocblas.so.4 or a graft of it: the name of its kernel data's folder."""
+    name = library.rpartition("/")[2].removeprefix("lib").partition(".so")[0]
+    return re.sub(r"-[0-9a-f]{8}$", "", name).lower()
 
 
 def _target_in(name: str) -> str:

@@ -2,12 +2,16 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
+from prodwheels.binary import short_name
 from prodwheels.check.install import Install
 from prodwheels.check.model import Cover, Coverage
+from prodwheels.linkage import Library
+from prodwheels.parts import Part, part_of
 from prodwheels.scan import Binary, Contents, GpuCode, KernelData, WheelReport, installed_path
 from prodwheels.targets import Backend, Gfx, Sm, Target
 from prodwheels.targets.catalogue import GENERIC_GFX
@@ -30,31 +34,46 @@ class Holder:
     is_library: bool
     essential: bool = True
     lacks: str = ""  # Files that it cannot do without, and that no wheel has for any target.
+    part: Part | None = None
+    is_used: bool = True
 
 
-def holders(install: Install) -> list[Holder]:
+def holders(
+    install: Install, parts: Sequence[Part] | None = None, unused: Collection[Library] = ()
+) -> list[Holder]:
     data = [
         (w, replace(d, path=installed_path(d.path))) for w in install.wheels for d in w.kernel_data
     ]
     packs = [found for _, found in data if found.kpack]
-    tensile = [found.path.lower() for _, found in data if found.essential]
+    essential = [found.path.lower() for _, found in data if found.essential]
     result = []
     for library, binary in install.binary_of.items():
         wheel, lacks = install.wheel_of[library], ""
         code = _split_code(binary, library.path, packs) if binary.kpack else binary.code
-        stem = posixpath.basename(binary.path).removeprefix("lib").partition(".")[0]
+        part = part_of(binary.path, parts)
         if binary.kpack and not code.counts:
             lacks = f"its kpack archives ({', '.join(binary.kpack.search_paths[:2])})"
-        elif binary.reads_kernel_data and not any(stem.partition("-")[0] in p for p in tensile):
+        elif binary.reads_kernel_data and not any(short_name(binary.path) in p for p in essential):
             lacks = "its Tensile kernel files"
+        elif part and part.needs_data and not any(part.names(found.path) for _, found in data):
+            lacks = "its kernel files"
         if lacks or any(_is_runnable(targets) for targets in code.fat_binaries):
             backend = binary.code_backend or "rocm"
-            result.append(Holder(wheel, binary.path, backend, code, True, lacks=lacks))
+            is_used = library not in unused
+            result.append(
+                Holder(wheel, binary.path, backend, code, True, True, lacks, part, is_used)
+            )
     folders: dict[str, Holder] = {}  # Device wheels each add their files to the same folder.
     for wheel, found in data:
         if found.code.counts and not found.kpack:
             backend = "cuda" if any(map(_SM.fullmatch, found.code.counts)) else "rocm"
-            fresh = Holder(wheel, found.path, backend, GpuCode(), False, found.essential)
+            steps = found.path.lower().split("/")
+            readers = [lib for lib in install.wheel_of if short_name(lib.path) in steps]
+            is_used = not readers or any(library not in unused for library in readers)
+            part = part_of(found.path, parts)
+            fresh = Holder(
+                wheel, found.path, backend, GpuCode(), False, found.essential, "", part, is_used
+            )
             folders.setdefault(found.path, fresh).code.add(list(found.code.sizes.items()))
     return [*result, *folders.values()]
 
@@ -109,7 +128,10 @@ def is_special(code: str) -> bool:
 def usual_targets(code: GpuCode) -> list[Target]:
     """The GPUs that a library was built for: those that half its source files have code for."""
     votes: dict[Target, int] = {}
-    lists = general_fat_binaries(code) or code.fat_binaries
+    optional = Counter[frozenset[str]]()
+    for (targets, _), count in code.optional.items():
+        optional[targets] += count
+    lists = Counter(general_fat_binaries(code)) - optional or code.fat_binaries
     for targets, count in lists.items():
         for target in set(_named_by(targets)):
             votes[target] = votes.get(target, 0) + count

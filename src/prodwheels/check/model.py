@@ -15,6 +15,7 @@ Code = Literal[
     "path-collision",
     "missing-target",
     "partial-target",
+    "missing-part",
     "unrequested-target",
     "missing-feature",
     "unresolved-requirement",

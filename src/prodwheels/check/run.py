@@ -7,6 +7,7 @@ from pathlib import Path
 
 from prodwheels.archive import DamagedArchive
 from prodwheels.check import promises
+from prodwheels.check.demands import Demands
 from prodwheels.check.duplicates import check_duplicates, check_paths
 from prodwheels.check.imports import Rehearsal
 from prodwheels.check.install import Install
@@ -33,6 +34,7 @@ def check_wheels(
     evidence: Rules | None = None,
     budgets: Mapping[str, int] | None = None,
     waive: Sequence[str] = (),
+    demands: Demands | None = None,
 ) -> CheckReport:
     """Prove a set of wheels without running anything in it.
 
@@ -44,13 +46,15 @@ def check_wheels(
     refuse_unknown("feature", require, evidence or ())
     validate_waivers(waive)
     rules = {feature: evidence[feature] for feature in require} if evidence else {}
-    scanned = scan_wheels(wheels, evidence=rules)
+    demands = replace(demands or Demands(), required_features=require)
+    scanned = scan_wheels(wheels, evidence=rules, parts=demands.parts)
     report = check_reports(
         [found for found in scanned if isinstance(found, WheelReport)],
         targets=targets,
         rules=rules,
         allow_external=allow_external,
         budgets=budgets or {},
+        demands=demands,
     )
     unreadable = [
         Finding(
@@ -75,6 +79,7 @@ def check_reports(
     rules: Rules,
     allow_external: Sequence[str],
     budgets: Mapping[str, int],
+    demands: Demands,
 ) -> CheckReport:
     findings = [finding for wheel in wheels for finding in check_wheel(wheel)]
     needs: dict[WheelReport, list[Need]] = {}
@@ -87,19 +92,21 @@ def check_reports(
     coverage: dict[tuple[str, str], Coverage] = {}
     served: set[str] = set()
     for install in installs:
-        gpu = TargetCheck(install, targets)
-        findings += (*_check_install(install, gpu), *check_requirements(install, by_name))
+        rehearsal = Rehearsal(install)
+        gpu = TargetCheck(rehearsal, targets, demands)
+        findings += (*_check_install(rehearsal, gpu), *check_requirements(install, by_name))
         coverage |= {(row.wheel, row.file): row for row in gpu.table()}
         served.update(holder.backend for holder in gpu.holders)
-    findings += promises.check_vendors(wheels, served, targets)
+    if demands.gpu_code:
+        findings += promises.check_vendors(wheels, served, targets)
     findings += promises.check_features(installs, list(rules), rules)
     findings += promises.check_budgets(wheels, budgets)
     names = tuple(wheel.path.name for wheel in wheels)
     return CheckReport(names, _in_order(findings), tuple(coverage.values()))
 
 
-def _check_install(install: Install, gpu: TargetCheck) -> Iterator[Finding]:
-    rehearsal = Rehearsal(install)
+def _check_install(rehearsal: Rehearsal, gpu: TargetCheck) -> Iterator[Finding]:
+    install = rehearsal.install
     yield from check_libraries(rehearsal)
     yield from check_symbols(rehearsal)
     yield from check_duplicates(rehearsal)

@@ -1,12 +1,17 @@
 """Whether everything in an install has code for the GPUs that it is asked for, or claims."""
 
+import posixpath
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 from prodwheels.check import coverage
 from prodwheels.check.coverage import Holder, runs
-from prodwheels.check.install import Install
+from prodwheels.check.demands import Demands
+from prodwheels.check.imports import Rehearsal
 from prodwheels.check.model import Code, Coverage, Finding, Severity, error_if, listing
+from prodwheels.check.usage import unused_libraries
+from prodwheels.parts import Part
 from prodwheels.scan import WheelReport
 from prodwheels.targets import Sm, Target
 
@@ -17,9 +22,12 @@ _SHOWN = 12
 class TargetCheck:
     """With no target asked for, the install answers for those its own packages were built for."""
 
-    def __init__(self, install: Install, asked: Sequence[Target]) -> None:
-        self.install, self.asked = install, asked
-        self.holders = coverage.holders(install)
+    def __init__(self, rehearsal: Rehearsal, asked: Sequence[Target], demands: Demands) -> None:
+        self.install = install = rehearsal.install
+        self.asked, self._demands = asked, demands
+        unused = unused_libraries(rehearsal, demands.will_use)
+        self.holders = coverage.holders(install, demands.parts, unused)
+        self._absent: dict[Part, tuple[Holder, list[Target]]] = {}
         self.own = [h for h in self.holders if h.is_library and h.wheel not in install.suppliers]
         self.targets = list(asked) or self._usual(self.own)
 
@@ -35,8 +43,22 @@ class TargetCheck:
                 yield Coverage(holder.wheel.path.name, holder.file, covers)
 
     def findings(self) -> Iterator[Finding]:
-        for holder in self.holders:
-            targets = [target for target in self.targets if target.backend == holder.backend]
+        for holder in (holder for holder in self.holders if holder.is_used):
+            targets = self._targets_of(holder)
+            # A library that came without its files fails even on the GPUs that it is made for.
+            is_broken = holder.part and holder.part.needs_data and holder.lacks
+            if part := holder.part:
+                needed = [
+                    target
+                    for target in targets
+                    if self._demands.needs(part, target)
+                    or (is_broken and part.is_meant_for(target.base))
+                ]
+                self._note_absent(
+                    part, holder, [t for t in self._lacking(holder) if t not in needed]
+                )
+                if not (targets := needed):
+                    continue
             if holder.lacks:
                 message = f"no wheel in the set holds {holder.lacks}"
                 fix = "Add the device wheels, or the kernel files, for your targets to the set."
@@ -45,8 +67,48 @@ class TargetCheck:
                 yield from self._missing(holder, targets)
                 yield from self._partial(holder, targets)
                 yield from self._shadowed(holder)
+        for part, (holder, targets) in self._absent.items():
+            fix = f"Nothing, if that GPU can do without. Otherwise use a {part.name} built for it."
+            message = part.absence(coverage.in_order(targets))
+            yield _finding("missing-part", "warning", holder, message, fix)
+        yield from self._unused()
         yield from self._missing_ptx()
         yield from self._unrequested()
+
+    def _targets_of(self, holder: Holder) -> list[Target]:
+        return [target for target in self.targets if target.backend == holder.backend]
+
+    def _lacking(self, holder: Holder) -> list[Target]:
+        targets = self._targets_of(holder)
+        return [t for t in targets if holder.lacks or self._status(holder, t) != "full"]
+
+    def _note_absent(self, part: Part, holder: Holder, targets: list[Target]) -> None:
+        if targets:
+            self._absent.setdefault(part, (holder, []))[1].extend(targets)
+
+    def _unused(self) -> Iterator[Finding]:
+        """One warning for each list of targets that unused libraries lack."""
+        lacking: dict[str, list[Holder]] = {}
+        for holder in (
+            holder for holder in self.holders if not holder.is_used and holder.essential
+        ):
+            if targets := self._lacking(holder):
+                lacking.setdefault(listing(targets, _SHOWN), []).append(holder)
+        for names, found in lacking.items():
+            files = listing((_display_name(holder) for holder in found), _SHOWN)
+            message = f"kernels for {names} are missing from {files}, which nothing in the set uses"
+            fix = "Nothing, unless other packages will use these wheels."
+            yield _finding("missing-target", "warning", found[0], message, fix)
+
+    def _essential_gaps(self, holder: Holder, target: Target) -> Counter[frozenset[str]]:
+        """The fat binaries with nothing for a target, less those of optional parts."""
+        gaps = Counter(coverage.gaps(holder.code, target))
+        for (targets, part), count in holder.code.optional.items():
+            if targets in gaps and not (part and self._demands.needs(part, target)):
+                gaps[targets] -= count
+                if part:
+                    self._note_absent(part, holder, [target])
+        return +gaps
 
     def _usual(self, holders: Sequence[Holder]) -> list[Target]:
         return coverage.in_order(t for h in holders for t in coverage.usual_targets(h.code))
@@ -70,13 +132,14 @@ class TargetCheck:
         yield _finding("missing-target", error_if(is_fault), holder, message, fix)
 
     def _partial(self, holder: Holder, targets: list[Target]) -> Iterator[Finding]:
-        if not self.asked and holder.is_library:
+        if not self.asked and holder.is_library and not holder.part:
             targets = coverage.in_order((*targets, *coverage.usual_targets(holder.code)))
         general = coverage.general_fat_binaries(holder.code)
         for target in targets:
             if self._status(holder, target) != "partial":
                 continue
-            gaps = coverage.gaps(holder.code, target)
+            if not (gaps := self._essential_gaps(holder, target)):
+                continue
             held = listing(sorted(name for names in gaps for name in names), _SHOWN) or "nothing"
             message = (
                 f"{sum(gaps.values())} of its {sum(general.values())} fat binaries "
@@ -101,7 +164,9 @@ class TargetCheck:
 
     def _missing_ptx(self) -> Iterator[Finding]:
         for target in (t for t in self.asked if isinstance(t, Sm) and t.ptx):
-            for holder in (holder for holder in self.own if holder.backend == "cuda"):
+            for holder in (
+                holder for holder in self.own if holder.backend == "cuda" and not holder.part
+            ):
                 ptx = (name for name in holder.code.counts if name.startswith("compute_"))
                 if not any(map(target.runs, ptx)):
                     message = f"it has no PTX for {target.base}, so later GPUs cannot run it"
@@ -129,6 +194,10 @@ def _is_split_by_gpu(lists: list[frozenset[str]]) -> bool:
     """Many kinds of source file, some with no target in common, are a design and not a slip."""
     pairs = combinations(lists[:_MAX_LISTS_COMPARED], 2)
     return len(lists) > 2 and any(one.isdisjoint(other) for one, other in pairs)
+
+
+def _display_name(holder: Holder) -> str:
+    return posixpath.basename(holder.file) if holder.is_library else holder.file.partition("/")[2]
 
 
 def _finding(code: Code, severity: Severity, holder: Holder, message: str, fix: str) -> Finding:

@@ -95,7 +95,10 @@ def run(args: argparse.Namespace, output: Output) -> int:
     options = BuildOptions(
         output_dir=args.output_dir.resolve(),
         providers=tuple(p.resolve() for p in find_wheels(args.providers)) if args.providers else (),
-        pip_arguments=tuple(f"{flag}={value}" for flag, value in pip_flags.items() if value),
+        pip_arguments=(
+            *(f"{flag}={value}" for flag, value in pip_flags.items() if value),
+            *(["--no-index"] if args.offline else []),
+        ),
         sdk_devel=args.sdk_devel,
         allow_external=tuple(split_words(*args.allow_external)),
         waive=tuple(split_words(*args.waive)),

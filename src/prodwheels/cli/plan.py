@@ -73,6 +73,8 @@ def _render_features(step: dict[str, Any], console: "Console") -> None:
 
 def _render_commands(step: dict[str, Any], console: "Console") -> None:
     sections = {
+        "with a usual SDK": step["absences"],
+        "downloads, beside pip's": [_described(download) for download in step["downloads"]],
         "environment": [f"{name}={shlex.quote(value)}" for name, value in step["env"].items()],
         "CMake cache values": [f"{name}={json.dumps(v)}" for name, v in step["cmake"].items()],
         "added to the project's build requirements": step["requires"],
@@ -85,3 +87,10 @@ def _render_commands(step: dict[str, Any], console: "Console") -> None:
         if lines:
             console.print(f"  {title}:", style="dim")
             console.print("\n".join(f"    {line}" for line in lines))
+
+
+def _described(download: dict[str, Any]) -> str:
+    if download["supplied_by"]:
+        return "{name}: supplied by {supplied_by}".format_map(download)
+    source = f", from {download['url']}" if download["url"] else ""
+    return f"{download['name']}{source}. To supply it, {download['how_to_supply']}."

@@ -56,6 +56,11 @@ def add_request_arguments(parser: argparse.ArgumentParser) -> None:
     add("--python", default=sys.executable, metavar="EXE", help="the interpreter to build for")
     add("--work-dir", type=Path, metavar="DIR", help="default: ~/.cache/prodwheels")
     add(
+        "--offline",
+        action="store_true",
+        help="refuse a build that would download; pip then reads only --find-links",
+    )
+    add(
         "--jobs",
         "-j",
         type=therock.positive,
@@ -96,9 +101,10 @@ def _request(args: argparse.Namespace, need_toolchains: bool) -> "Request":
     recipes, sources = _recipes(args)
     toolchains = _toolchains(args, targets, python, work_dir, need_toolchains)
     has_flash = any("flash-attention" in recipe.features for recipe in recipes.values())
+    checkouts = _checkouts(args, recipes, sources, need_toolchains)
     return Request(
         recipes=tuple(recipes.values()),
-        checkouts=_checkouts(args, recipes, sources, need_toolchains),
+        checkouts=checkouts,
         targets=targets,
         work_dir=work_dir,
         toolchains=toolchains,
@@ -115,6 +121,12 @@ def _request(args: argparse.Namespace, need_toolchains: bool) -> "Request":
         cache=_cache(args),
         prefix_paths={b: _asked_paths(recipes, found) for b, found in toolchains.items()},
         warnings=warnings,
+        source_paths={
+            name: frozenset(p for p in recipes[name].asked_source_paths() if _has(found.path, p))
+            for name, found in checkouts.items()
+            if found.path
+        },
+        offline=args.offline,
     )
 
 
@@ -146,6 +158,11 @@ def _recipes(args: argparse.Namespace) -> "tuple[dict[str, Recipe], dict[str, Pa
 def _asked_paths(recipes: "dict[str, Recipe]", toolchain: "Toolchain") -> frozenset[str]:
     asked = {when.prefix_has for recipe in recipes.values() for when in recipe.conditions()}
     return frozenset(path for path in asked if path and toolchain.has(path))
+
+
+def _has(checkout: Path, glob: str) -> bool:
+    """An empty folder, as git leaves for a submodule that was not fetched, does not count."""
+    return any(path.is_file() or any(path.glob("*")) for path in checkout.glob(glob))
 
 
 def _inherited_jobs() -> int | None:

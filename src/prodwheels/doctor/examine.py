@@ -10,9 +10,9 @@ from prodwheels.doctor.kernels import kernel_problems
 from prodwheels.doctor.libraries import Replay, shadowing_problems
 from prodwheels.doctor.model import Diagnosis, ModuleReport, Problem
 from prodwheels.doctor.requirements import Stack, pip_install, stack_of
-from prodwheels.doctor.survey import Survey, survey
 from prodwheels.doctor.trace import Trace, trace_import
 from prodwheels.environment.gpus import detect_gpus
+from prodwheels.environment.survey import Survey, survey
 from prodwheels.errors import InputError
 from prodwheels.targets import Target
 

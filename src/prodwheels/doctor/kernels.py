@@ -2,17 +2,17 @@
 
 import glob
 import os
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from prodwheels.binary import kernel_data_name
+from prodwheels.binary import KernelName, kernel_data_name, short_name
 from prodwheels.doctor.model import Problem
 from prodwheels.doctor.requirements import pip_install
-from prodwheels.doctor.survey import Installed, Survey
+from prodwheels.environment.survey import Installed, Survey
 from prodwheels.errors import InputError
 from prodwheels.linkage import Library
+from prodwheels.parts import Part, part_of
 from prodwheels.scan import Binary, scan_library
 from prodwheels.targets import Target
 
@@ -36,13 +36,29 @@ def kernel_problems(
     for gpu in (gpu for gpu in gpus if gpu.backend in backends):
         no_code = [binary for binary in binaries if _lacks_code(binary, gpu)]
         lacking = [b for b in binaries if b in no_code or _lacks_data(b, gpu, survey)]
-        for owner in dict.fromkeys(survey.owners[binary.path] for binary in lacking):
-            own = [binary for binary in lacking if survey.owners[binary.path] is owner]
+        absent = [
+            part
+            for binary in binaries
+            for codes, part in binary.code.optional
+            if part and binary not in lacking and not any(map(gpu.runs, codes))
+        ]
+        essential = []
+        for binary in lacking:
+            part = part_of(binary.path)
+            if part is None or _is_broken(part, gpu, survey):
+                essential.append(binary)
+            else:
+                absent.append(part)
+        for owner in dict.fromkeys(survey.owners[binary.path] for binary in essential):
+            own = [binary for binary in essential if survey.owners[binary.path] is owner]
             names = ", ".join(Path(binary.path).name for binary in own)
             has = sorted({code for b in own if b in no_code for code in b.code_objects})
             message = f"{names} of {owner.pin} has no kernels for {gpu}"
             message += f", only for {' '.join(has)}" if has else ""
             yield Problem("no-kernels", "error", message, _fix(owner, gpu, stack, survey))
+        for part in dict.fromkeys(absent):
+            fix = f"Nothing, if you can do without. Otherwise install a {part.name} built for it."
+            yield Problem("missing-part", "warning", part.absence([gpu]), fix)
 
 
 def _lacks_code(binary: Binary, gpu: Target) -> bool:
@@ -66,11 +82,28 @@ def _packed_code(binary: Binary) -> Iterator[str]:
 
 def _lacks_data(binary: Binary, gpu: Target, survey: Survey) -> bool:
     """rocBLAS and its kin read kernels from a folder of their own name, from any wheel."""
-    if not binary.reads_kernel_data or gpu.backend != "rocm":
+    if gpu.backend != "rocm":
         return False
-    stem = re.split(r"[-.]", Path(binary.path).name.removeprefix("lib"))[0]  # Less a graft's hash.
-    names = (kernel_data_name(file) for one in survey.distributions.values() for file in one.files)
-    return not any(n and stem in n.folder.split("/") and gpu.runs(n.target) for n in names)
+    if (part := part_of(binary.path)) and part.needs_data:
+        return not any(part.names(n.folder) and gpu.runs(n.target) for n in _kernel_data(survey))
+    stem = short_name(binary.path)
+    return binary.reads_kernel_data and not any(
+        stem in name.folder.split("/") and gpu.runs(name.target) for name in _kernel_data(survey)
+    )
+
+
+def _is_broken(part: Part, gpu: Target, survey: Survey) -> bool:
+    """Whether a part that is made for this GPU came with none of its kernel data."""
+    return (
+        part.needs_data
+        and part.is_meant_for(gpu.base)
+        and not any(part.names(name.folder) for name in _kernel_data(survey))
+    )
+
+
+def _kernel_data(survey: Survey) -> Iterator[KernelName]:
+    files = (file for installed in survey.distributions.values() for file in installed.files)
+    return filter(None, map(kernel_data_name, files))
 
 
 def _fix(owner: Installed, gpu: Target, stack: Sequence[Installed], survey: Survey) -> str:

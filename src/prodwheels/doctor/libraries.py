@@ -9,8 +9,8 @@ from contextlib import suppress
 
 from prodwheels import manylinux, process
 from prodwheels.doctor.model import Problem, Winner
-from prodwheels.doctor.survey import Installed, Survey
 from prodwheels.doctor.trace import Trace
+from prodwheels.environment.survey import Installed, Survey
 from prodwheels.linkage import DiskFiles, Library, Link, Loader, by_name, closure
 
 _WHY = {

@@ -7,7 +7,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from prodwheels.doctor.model import Problem
-from prodwheels.doctor.survey import Installed, Survey
+from prodwheels.environment.survey import Installed, Survey
 
 
 @dataclass

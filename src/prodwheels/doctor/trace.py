@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Literal
 
 from prodwheels import process
-from prodwheels.doctor.survey import WITHOUT_CURRENT_FOLDER
+from prodwheels.environment.survey import WITHOUT_CURRENT_FOLDER
 
 Outcome = Literal["imported", "raised", "exited", "crashed", "hung"]
 

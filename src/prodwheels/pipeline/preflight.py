@@ -1,22 +1,24 @@
 """Finding in minutes what would otherwise stop a build hours in."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from prodwheels.check import validate_waivers
 from prodwheels.errors import ProdwheelsError
+from prodwheels.files import read_text, read_toml
 from prodwheels.machine import free_disk_gib
 from prodwheels.pipeline.context import BuildOptions, Context
-from prodwheels.pipeline.proof import described, findings_of
-from prodwheels.pipeline.stamps import Stamps, contents, digest
+from prodwheels.pipeline.proof import Finding, described, findings_of
+from prodwheels.pipeline.stamps import Stamps, digest
 from prodwheels.plan import Plan, Step
-from prodwheels.recipe import Probe
-from prodwheels.targets import Target
-from prodwheels.toolchain import Toolchain, listed_targets, try_compile
+from prodwheels.toolchain import listed_targets, try_compile
 
 
 @dataclass(frozen=True)
@@ -111,60 +113,33 @@ def check_dependencies(step: Step, available: Collection[str]) -> list[Problem]:
     ]
 
 
-def check_coverage(context: Context, sdk: Sequence[Path]) -> list[Problem]:
-    """The final check would find a target that the SDK's libraries lack, but hours later."""
-    findings = findings_of(context, "SDK check", sdk)
-    return [
-        Problem(described(finding), finding["fix"])
-        for finding in findings
-        # A finding about the whole set must wait for the whole set: an SDK need hold no GPU code.
-        if finding["severity"] == "error" and finding["file"]
-    ]
+def check_coverage(context: Context, sdk: Sequence[Path]) -> tuple[list[Problem], list[Finding]]:
+    """The targets that the SDK cannot serve, and the optional parts that others will lack.
+
+    The final check would find them too, but hours later.
+    """
+    recipes = [step.recipe for step in context.variant.steps]
+    will_use = [name for r in recipes for name in (*r.uses_libraries, *(r.sdk_libraries or ()))]
+    findings = findings_of(context, "SDK check", sdk, will_use)
+    # A finding about the whole set must wait for the whole set.
+    errors = [finding for finding in findings if finding["severity"] == "error" and finding["file"]]
+    absences = [finding for finding in findings if finding["code"] == "missing-part"]
+    return [Problem(described(error), error["fix"]) for error in errors], absences
+
+
+def check_python(step: Step) -> list[Problem]:
+    """Hold the build's interpreter to the project's `requires-python`."""
+    pyproject = step.folder.source / step.checkout.project_dir / "pyproject.toml"
+    project = read_toml(pyproject).get("project", {}) if pyproject.is_file() else {}
+    wanted = str(project.get("requires-python", ""))
+    settings = read_text(step.folder.venv / "pyvenv.cfg")
+    version = re.search(r"^version = (\d+(?:\.\d+)*)", settings, re.MULTILINE)
+    with suppress(InvalidSpecifier):  # The project's backend reports that.
+        if version and not SpecifierSet(wanted).contains(version[1]):
+            message = f"{step.recipe.name} needs Python {wanted}, not {version[1]}"
+            return [Problem(message, "Give another interpreter with --python.")]
+    return []
 
 
 def _matches(source: Path, pattern: str) -> Iterator[Path]:
     return (Path("/") if pattern.startswith("/") else source).glob(pattern.lstrip("/"))
-
-
-def check_features(context: Context, step: Step, source_digest: str) -> list[Problem]:
-    """Compile each feature's probe for each of its targets, against this source."""
-    toolchain = context.variant.toolchain
-    probes = [
-        (name, feature.probe, target)
-        for name, feature in step.features.items()
-        if feature.probe
-        for target in feature.probed
-    ]
-    if toolchain is None or not probes:
-        return []
-    files = [file for _, probe, _ in probes if (file := Path(probe.file)).is_file()]
-    inputs = digest(context.toolchain_digest(), source_digest, probes, contents(files), step.env)
-    stamps, what = Stamps(step.folder.root), f"{step.recipe.name} feature probes"
-    if stamps.is_current("probes", inputs):
-        context.skipped(what)
-        return []
-    with context.timed(what), ThreadPoolExecutor(step.jobs) as pool:
-        found = pool.map(lambda probe: _try(context, step, toolchain, *probe), probes)
-        problems = [problem for problem in found if problem]
-    if not problems:
-        stamps.record("probes", inputs)
-    return problems
-
-
-def _try(
-    context: Context, step: Step, toolchain: Toolchain, name: str, probe: Probe, target: Target
-) -> Problem | None:
-    error = try_compile(
-        toolchain, target, context.env(step), step.folder.source / probe.file, probe.flags
-    )
-    if error is None:
-        return None
-    if probe.per_target:
-        return Problem(
-            f"{name} does not compile for {target} in this checkout: {error}",
-            f"Leave {target} out or, where `plan` shows a switch for it, turn {name} off.",
-        )
-    return Problem(
-        f"{name} does not compile with this toolchain: {error}",
-        f"Install what it lacks, or give --feature {name}=off.",
-    )

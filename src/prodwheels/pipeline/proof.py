@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from prodwheels.check import check_wheels
+from prodwheels.check import Demands, check_wheels
 from prodwheels.errors import ProdwheelsError
+from prodwheels.parts import bundled_parts
 from prodwheels.pipeline.context import Context
 from prodwheels.pipeline.stamps import Stamps, digest, identities, tool_digest
 from prodwheels.plan import Step
@@ -44,19 +45,31 @@ def verify_features(context: Context, step: Step, wheel: Path) -> None:
     context.stage(step.folder.root, "evidence", f"{step.recipe.name} evidence", inputs, work)
 
 
-def findings_of(context: Context, what: str, wheels: Sequence[Path]) -> list[Finding]:
+def findings_of(
+    context: Context, what: str, wheels: Sequence[Path], will_use: Sequence[str] | None = None
+) -> list[Finding]:
+    """Check wheels against the plan. `will_use` stands for packages that are yet to be built."""
     variant = context.variant
     external = [name for step in variant.steps for name in step.allow_external]
     external += context.options.allow_external
     waive = [*(text for step in variant.steps for text in step.waive), *context.options.waive]
     targets = [target for target in variant.targets if target.backend != "cpu"]
+    own_parts = [part for step in variant.steps for part in step.recipe.optional_parts()]
+    demands = Demands(
+        parts=tuple(dict.fromkeys((*own_parts, *bundled_parts()))),
+        required_parts={n: t for step in variant.steps for n, t in step.required_parts.items()},
+        will_use=will_use,
+        gpu_code=any(step.recipe.kernels for step in variant.steps),
+    )
     stamps = Stamps(variant.folder)
-    inputs = digest(tool_digest(), identities(wheels), targets, external, waive)
+    inputs = digest(tool_digest(), identities(wheels), targets, external, waive, demands)
     if stamps.is_current(what, inputs):
         context.skipped(what)
     else:
         with context.timed(what):
-            report = check_wheels(wheels, targets=targets, allow_external=external, waive=waive)
+            report = check_wheels(
+                wheels, targets=targets, allow_external=external, waive=waive, demands=demands
+            )
         stamps.record(what, inputs, result=report.to_json()["findings"])
     return list(stamps.result(what))
 

@@ -34,6 +34,7 @@ def rocm_wheels(context: Context, toolchain: Toolchain) -> list[Path]:
                 devel=devel,
                 roots=roots,
                 status=context.reporter.noted,
+                warn_of_gaps=False,  # The check tells of those that matter to the set.
             )
         return [folder / wheel.name for wheel in made.wheels]
 

@@ -15,6 +15,7 @@ from prodwheels.pipeline.compiler_cache import counting_hits, set_up_cache
 from prodwheels.pipeline.context import Context
 from prodwheels.pipeline.folders import clean
 from prodwheels.pipeline.given import distribution, given_wheels, runtime_of
+from prodwheels.pipeline.probes import check_features
 from prodwheels.pipeline.proof import Finding, check_set, verify_features
 from prodwheels.pipeline.providers import nvidia_wheels, rocm_wheels
 from prodwheels.pipeline.repairing import repair
@@ -64,8 +65,9 @@ class VariantBuild:
             self._workspaces[step.recipe.name] = (venv, source)
             missing = preflight.check_files(step)
             problems += missing + preflight.check_dependencies(step, available)
+            problems += preflight.check_python(step)
             if probe and not missing:
-                problems += preflight.check_features(self.context, step, source)
+                problems += check_features(self.context, step, source)
         return problems
 
     def gather_runtime(self) -> list[preflight.Problem]:
@@ -83,7 +85,8 @@ class VariantBuild:
         steps = self.context.variant.steps
         bases = {canonicalize_name(name) for step in steps for name in step.recipe.depends}
         ready = [wheel for name, wheel in self.wheels.items() if name in bases or runtime_of(wheel)]
-        return preflight.check_coverage(self.context, ready)
+        problems, self.findings = preflight.check_coverage(self.context, ready)
+        return problems
 
     def build(self) -> None:
         set_up_cache(self.context)

@@ -26,13 +26,17 @@ class Decision:
 
 def decide_features(recipe: Recipe, situation: Situation, request: Request) -> dict[str, Decision]:
     decisions: dict[str, Decision] = {}
+    rules = [rule for rule in recipe.build if rule.when.holds(situation)]
+    env = {name: value for rule in rules for name, value in rule.default_env.items()}
+    env |= request.user_env
+    env |= {name: value for rule in rules for name, value in rule.env.items()}
     for name, feature in recipe.features.items():
         support = next((entry for entry in feature.support if entry.when.holds(situation)), None)
         if support is None:
             reason = f"{recipe.name} {situation.version} does not have it for {situation.backend}"
             decisions[name] = Decision(FeaturePlan(False, (), reason))
             continue
-        choice, chosen_by = _choice(name, support, request)
+        choice, chosen_by = _choice(name, support, request, env)
         if support.required and choice != "off":
             _require(recipe, support, situation.targets)
         obstacle = _obstacle(recipe, support, situation, request, decisions)
@@ -41,13 +45,22 @@ def decide_features(recipe: Recipe, situation: Situation, request: Request) -> d
     return decisions
 
 
-def _choice(name: str, support: Support, request: Request) -> tuple[Choice, str]:
+def is_false(value: str) -> bool:
+    return value.strip().upper() in _FALSE
+
+
+def _choice(
+    name: str, support: Support, request: Request, env: Mapping[str, str]
+) -> tuple[Choice, str]:
     """The flag if given; else upstream's own switch, if the user's environment sets it."""
     if (choice := request.features.get(name, "auto")) != "auto":
         return choice, f"--feature {name}={choice}"
+    for variable in support.off_with:
+        if is_false(env.get(variable, "")):
+            return "off", f"{variable}={env[variable]}"
     for switch in _switches(support)[:1]:
         if value := request.user_env.get(switch, "").strip():
-            return "off" if value.upper() in _FALSE else "on", f"{switch}={value}"
+            return "off" if is_false(value) else "on", f"{switch}={value}"
     return "auto", ""
 
 
@@ -116,7 +129,8 @@ def _decide(
             f"{support.reason}",
             f"Build those targets apart, or give --feature {name}=off.",
         )
-    return FeaturePlan(True, supported, support.reason, support.probe, _probed(support, targets))
+    probed = _probed(support, targets)
+    return FeaturePlan(True, supported, support.reason, support.probe, probed, choice == "on")
 
 
 def _probed(support: Support, targets: tuple[Target, ...]) -> tuple[Target, ...]:
@@ -124,7 +138,7 @@ def _probed(support: Support, targets: tuple[Target, ...]) -> tuple[Target, ...]
         return ()
     globs = (*support.targets, *support.probe.also_targets)
     compiled = tuple(target for target in targets if target_matches(target, globs))
-    return compiled if support.probe.per_target else compiled[:1]
+    return compiled if support.probe.per_target and not support.probe.is_cmake else compiled[:1]
 
 
 def _listed(targets: tuple[Target, ...]) -> str:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from prodwheels.recipe import Probe, Profile, Recipe
+from prodwheels.parts import Part, runtime_parts
+from prodwheels.recipe import Download, Probe, Profile, Recipe
 from prodwheels.source import Checkout
 from prodwheels.targets import Backend, Target
 from prodwheels.toolchain import Toolchain
@@ -46,6 +47,31 @@ class Request:
     # Exact build requirements from a lock file, by `BACKEND/RECIPE`.
     locked_requires: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    # For each recipe with a checkout, which of the paths that it asks about are there.
+    source_paths: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    runtime_parts: tuple[Part, ...] = field(default_factory=runtime_parts)
+    offline: bool = False
+
+
+@dataclass(frozen=True)
+class PlannedDownload:
+    download: Download
+    supplied_by: str  # A variable or a folder; empty if it will be fetched.
+
+    @property
+    def how_to_supply(self) -> str:
+        download = self.download
+        ways = [f"put it in the checkout as {download.folder}"] if download.folder else []
+        ways += [f"set {name}" for name in download.variables]
+        return ", or ".join(ways) + (f" ({download.note})" if download.note else "")
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "name": self.download.name,
+            "url": self.download.url,
+            "supplied_by": self.supplied_by or None,
+            "how_to_supply": self.how_to_supply,
+        }
 
 
 @dataclass(frozen=True)
@@ -55,6 +81,7 @@ class FeaturePlan:
     reason: str
     probe: Probe | None = None
     probed: tuple[Target, ...] = ()  # The targets to compile the probe for.
+    asked: bool = False  # The user turned it on, and so requires it.
 
     def to_json(self) -> dict[str, Any]:
         return {"enabled": self.enabled, "targets": _names(self.targets), "reason": self.reason}
@@ -114,6 +141,10 @@ class Step:
     warnings: tuple[str, ...] = ()
     # Folders of the checkout that go into the build's copy even if git ignores them.
     supplied_folders: tuple[str, ...] = ()
+    downloads: tuple[PlannedDownload, ...] = ()
+    # Optional parts that must serve these targets, and what the targets usually go without.
+    required_parts: Mapping[str, tuple[Target, ...]] = field(default_factory=dict)
+    absences: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -124,6 +155,8 @@ class Step:
             "directory": str(self.folder.source),
             "targets": _names(self.targets),
             "features": {name: feature.to_json() for name, feature in self.features.items()},
+            "absences": list(self.absences),
+            "downloads": [download.to_json() for download in self.downloads],
             "jobs": self.jobs,
             "env": dict(sorted({**self.env, **self.runner_env}.items())),
             "cmake": dict(self.cmake),

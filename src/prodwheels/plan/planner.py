@@ -3,6 +3,7 @@
 from graphlib import CycleError, TopologicalSorter
 
 from prodwheels.errors import InputError, suggest
+from prodwheels.plan.downloads import refuse_downloads
 from prodwheels.plan.model import Plan, Request, StepFolder, Variant
 from prodwheels.plan.step import plan_step
 from prodwheels.recipe import Recipe, Situation
@@ -23,6 +24,8 @@ def make_plan(request: Request) -> Plan:
         )
     variants = tuple(_variant(request, recipes, *group) for group in groups.items())
     _refuse_unmet(request, variants)
+    if request.offline:
+        refuse_downloads(step for variant in variants for step in variant.steps)
     return Plan(request, variants, (*request.warnings, *_warnings(request, recipes, variants)))
 
 
@@ -67,6 +70,7 @@ def _variant(
             recipes=frozenset(other.name for other in usable),
             prefix_paths=request.prefix_paths.get(backend, frozenset()) if toolchain else None,
             source_words=checkout.switches or frozenset(),
+            source_paths=request.source_paths.get(recipe.name),
         )
         steps.append(plan_step(request, recipe, situation, StepFolder(folder / recipe.name)))
     return Variant(backend, targets, toolchain, folder, tuple(steps))

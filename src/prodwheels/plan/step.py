@@ -7,9 +7,12 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from prodwheels import resources
+from prodwheels.errors import InputError
 from prodwheels.plan.compiler_cache import cache_cmake, cache_env
+from prodwheels.plan.downloads import plan_downloads
 from prodwheels.plan.features import Decision, decide_features
 from prodwheels.plan.model import FeaturePlan, Request, Step, StepFolder
+from prodwheels.plan.parts import expected_absences, required_parts
 from prodwheels.plan.versions import local_label
 from prodwheels.recipe import Recipe, Settings, Situation
 from prodwheels.recipe.template import fill
@@ -46,6 +49,14 @@ def plan_step(request: Request, recipe: Recipe, situation: Situation, folder: St
         found = (fill(text, own) for settings, own in layers for text in getattr(settings, key))
         return tuple(dict.fromkeys(found))
 
+    for rule in rules:
+        if rule.error:
+            raise InputError(rule.error, "Choose another toolchain, or another version.")
+    env = _environment(request, recipe, toolchain, folder, layers)
+    features = {name: _filled(decision, values) for name, decision in decisions.items()}
+    parts = [*recipe.optional_parts(), *request.runtime_parts]
+    source_paths = situation.source_paths or frozenset()
+    fetched = [download for settings, _ in layers for download in settings.downloads]
     jobs = _jobs(request, recipe)
     post = f".post{request.build_number}" * (recipe.appends_post and request.build_number > 1)
     locked = request.locked_requires.get(f"{situation.backend}/{recipe.name}", ())
@@ -59,8 +70,8 @@ def plan_step(request: Request, recipe: Recipe, situation: Situation, folder: St
         folder=folder,
         targets=situation.targets,
         version=values["version"] + post,
-        features={name: _filled(decision, values) for name, decision in decisions.items()},
-        env=_environment(request, recipe, toolchain, folder, layers),
+        features=features,
+        env=env,
         cmake=target_values | _cache_values(request, toolchain, folder, layers),
         runner_env=_runner_environment(request, toolchain, folder, jobs),
         jobs=jobs,
@@ -87,8 +98,21 @@ def plan_step(request: Request, recipe: Recipe, situation: Situation, folder: St
             if decision.support and 0 < len(decision.plan.targets) < len(situation.targets)
             for text in decision.support.waive
         ),
-        warnings=tuple(rule.warning for rule in rules if rule.warning),
+        warnings=(*(rule.warning for rule in rules if rule.warning), *_missed(recipe, decisions)),
+        supplied_folders=tuple(sorted(source_paths & {download.folder for download in fetched})),
+        downloads=plan_downloads(fetched, {**request.user_env, **env}, source_paths),
+        required_parts=required_parts(parts, features),
+        absences=expected_absences(parts, recipe, features, situation.targets),
     )
+
+
+def _missed(recipe: Recipe, decisions: Mapping[str, Decision]) -> list[str]:
+    """A warning for each feature that users count on, and that this build leaves out."""
+    return [
+        f"{recipe.name} is built without {name} ({feature.description}): {decision.plan.reason}"
+        for name, feature in recipe.features.items()
+        if feature.expected and (decision := decisions[name]).support and not decision.plan.enabled
+    ]
 
 
 def _without_features(targets: tuple[Target, ...]) -> tuple[Target, ...]:

@@ -3,12 +3,23 @@
 from prodwheels.recipe.condition import Condition, Profile, Situation
 from prodwheels.recipe.evidence import Evidence
 from prodwheels.recipe.loading import feature_evidence, load_recipe, recipe_files
-from prodwheels.recipe.model import Feature, Probe, Recipe, Settings, Source, Support
+from prodwheels.recipe.model import (
+    Download,
+    Feature,
+    OptionalPart,
+    Probe,
+    Recipe,
+    Settings,
+    Source,
+    Support,
+)
 
 __all__ = [
     "Condition",
+    "Download",
     "Evidence",
     "Feature",
+    "OptionalPart",
     "Probe",
     "Profile",
     "Recipe",

@@ -60,6 +60,7 @@ class Situation:
     recipes: frozenset[str] = frozenset()
     prefix_paths: frozenset[str] | None = None  # Those asked about that exist; None as above.
     source_words: frozenset[str] = frozenset()
+    source_paths: frozenset[str] | None = None  # Those asked about that exist; None with no source.
 
 
 def in_range(version: str, specifier: str) -> bool:
@@ -96,6 +97,10 @@ class Condition(Table):
         description="The ROCm or CUDA prefix has this path. An unknown prefix has every path.",
     )
     source_has: str = Field(default="", description="A file of `switch-files` has this word.")
+    checkout_has: str = Field(
+        default="",
+        description="The checkout has this path or glob. With no checkout, `version` stands in.",
+    )
     source_lacks: str = Field(
         default="", description="No file of `switch-files` has this word: a fix was not backported."
     )
@@ -110,10 +115,16 @@ class Condition(Table):
             and (not self.prefix_has or paths is None or self.prefix_has in paths)
             and (not self.source_has or self.source_has in situation.source_words)
             and self.source_lacks not in situation.source_words
-            and in_range(situation.version, self.version)
+            and self._source_fits(situation)
             and in_range(situation.toolchain_version or "9999", self.toolchain)
             and (
                 not self.targets
                 or any(target_matches(target, self.targets) for target in situation.targets)
             )
         )
+
+    def _source_fits(self, situation: Situation) -> bool:
+        """A checkout's shape beats its version, which a fork or a branch may state wrongly."""
+        if self.checkout_has and situation.source_paths is not None:
+            return self.checkout_has in situation.source_paths
+        return in_range(situation.version, self.version)

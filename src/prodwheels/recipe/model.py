@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from prodwheels.parts import Part
 from prodwheels.recipe.base import Table
 from prodwheels.recipe.condition import Condition, Names, Specifier, TargetGlob, as_list
 from prodwheels.recipe.evidence import Evidence
@@ -35,6 +36,22 @@ Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]*$")]
 Variables = dict[Annotated[str, Field(pattern=r"^[A-Za-z_][\w.-]*$")], Template]
 RequirementText = Annotated[str, AfterValidator(_requirement)]
 Command = Annotated[tuple[Template, ...], Field(min_length=1)]
+
+
+class Download(Table):
+    """Something that the project's own build fetches, and how to supply it beforehand."""
+
+    name: str = Field(description="What is fetched.")
+    url: str = Field(default="", description="Where from.")
+    folder: str = Field(
+        default="",
+        description="A folder of the checkout that supplies it, even if git ignores it.",
+    )
+    variables: tuple[str, ...] = Field(
+        default=(), description="Environment variables, any of which supplies it."
+    )
+    only_with: str = Field(default="", description="It is fetched only if this variable is on.")
+    note: str = Field(default="", description="More on how to supply it; `plan` shows it.")
 
 
 class Settings(Table):
@@ -73,6 +90,9 @@ class Settings(Table):
     allow_external: tuple[str, ...] = Field(
         default=(), description="SONAMEs that the user's machine is trusted to provide."
     )
+    downloads: tuple[Download, ...] = Field(
+        default=(), description="What the project's own build fetches from the network."
+    )
 
 
 class Rule(Settings):
@@ -80,18 +100,30 @@ class Rule(Settings):
 
     when: Condition = Field(default=Condition(), description="The rule applies if this holds.")
     warning: str = Field(default="", description="A warning that `plan` and `build` then give.")
+    error: str = Field(default="", description="A reason for which they then refuse the build.")
 
 
 class Probe(Table):
     """A small compile that tells, before the build, whether a feature builds for a target."""
 
-    file: Template = Field(description="The source file to compile.")
-    flags: tuple[Template, ...] = Field(default=(), description="Flags for `hipcc` or `nvcc`.")
+    file: Template = Field(
+        description="The source file to compile, or a `CMakeLists.txt` to configure once."
+    )
+    flags: tuple[Template, ...] = Field(
+        default=(), description="Flags for `hipcc` or `nvcc`, or for `cmake`."
+    )
+    fix: str = Field(
+        default="", description="What to do if it fails, other than turning the feature off."
+    )
     per_target: bool = Field(default=True, description="False for host code: it is compiled once.")
     also_targets: Names[TargetGlob] = Field(
         default=(),
         description="Globs for targets that cannot use the feature, yet are compiled with it.",
     )
+
+    @property
+    def is_cmake(self) -> bool:
+        return self.file.endswith("CMakeLists.txt")
 
 
 class Support(Table):
@@ -122,6 +154,10 @@ class Support(Table):
         description="`CODE:GLOB` errors of `check` to expect if only some targets get it.",
     )
     needs: Names[str] = Field(default=(), description="Earlier features that must be on.")
+    off_with: tuple[str, ...] = Field(
+        default=(),
+        description="Variables that turn it off when the user or a rule sets them to false.",
+    )
     on: Settings = Field(default=Settings(), description="Settings when the feature is on.")
     off: Settings = Field(default=Settings(), description="Settings when it is off.")
     probe: Probe | None = Field(default=None, description="A compile to try first.")
@@ -131,8 +167,33 @@ class Feature(Table):
     """Something optional in a build, with the evidence that it got into the wheel."""
 
     description: str = Field(default="", description="One line on what it is.")
+    expected: bool = Field(
+        default=False, description="Users count on it: a build without it gives a warning."
+    )
     support: tuple[Support, ...] = Field(default=(), description="How it is built, by situation.")
     evidence: tuple[Evidence, ...] = Field(default=(), description="What proves it in the wheel.")
+
+
+class OptionalPart(Table):
+    """GPU code that serves only some GPUs by design."""
+
+    provides: str = Field(description="What a GPU without it will lack.")
+    files: tuple[str, ...] = Field(
+        min_length=1, description="Globs for its libraries' names, and its kernel data's folder."
+    )
+    kernels: tuple[str, ...] = Field(
+        default=(),
+        description="It is only the library's HIP fat binaries that hold one of these strings.",
+    )
+    needs_data: bool = Field(
+        default=False, description="Its library is broken if the set has none of its kernel data."
+    )
+    targets: Names[TargetGlob] = Field(
+        default=("*",), description="Globs for the targets that it is usually built for."
+    )
+    feature: str = Field(
+        default="", description="A feature which, when required, makes it essential."
+    )
 
 
 class Source(Table):
@@ -205,11 +266,16 @@ class Recipe(Table):
         default=None,
         description="Ship only these ROCm libraries and their needs, not the whole SDK.",
     )
+    uses_libraries: tuple[str, ...] = Field(
+        default=(),
+        description="ROCm libraries that it links, which the preflight holds to the targets.",
+    )
     source: Source = Field(default=Source(), description="Where the source is.")
     build: tuple[Rule, ...] = Field(
         default=(), description="Rules; all that apply are used, in order."
     )
     features: dict[Name, Feature] = Field(default={}, description="Features, by name.")
+    parts: dict[str, OptionalPart] = Field(default={}, description="Optional parts, by name.")
     smoke: tuple[Template, ...] = Field(default=(), description="pytest files that `smoke` runs.")
 
     @property
@@ -219,6 +285,16 @@ class Recipe(Table):
     def conditions(self) -> list[Condition]:
         supports = [entry for feature in self.features.values() for entry in feature.support]
         return [rule.when for rule in self.build] + [entry.when for entry in supports]
+
+    def optional_parts(self) -> list[Part]:
+        return [Part(name, **dict(part)) for name, part in self.parts.items()]
+
+    def asked_source_paths(self) -> set[str]:
+        """The paths of a checkout that planning must know to be there or not."""
+        supports = [entry for feature in self.features.values() for entry in feature.support]
+        settings = [*self.build, *(side for entry in supports for side in (entry.on, entry.off))]
+        folders = {download.folder for one in settings for download in one.downloads}
+        return (folders | {when.checkout_has for when in self.conditions()}) - {""}
 
     def hipify_commands(self) -> list[tuple[str, ...]]:
         """What prepares the source for ROCm alone, and so spoils it for any other backend."""

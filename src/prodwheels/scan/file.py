@@ -11,9 +11,11 @@ from typing import IO
 from prodwheels import binary
 from prodwheels.binary import Allowance, FormatError, Region, TooCostly, UnsupportedFormat
 from prodwheels.errors import InputError
+from prodwheels.parts import Part, parts_inside
 from prodwheels.scan import gpu, search
 from prodwheels.scan.evidence import Rules
 from prodwheels.scan.model import Binary, Contents, GpuCode, KernelData, Unread
+from prodwheels.scan.optional_code import mark_optional
 from prodwheels.targets import Backend
 
 _CODE_FILES: dict[bytes, Backend] = {
@@ -51,6 +53,7 @@ def scan_file(
     deep: bool,
     digest: str = "",
     allowance: Allowance | None = None,
+    parts: Sequence[Part] | None = None,
 ) -> Contents:
     """Damage is data, but a bomb raises TooCostly."""
     image, unread = Region.whole(file), list[Unread]()
@@ -61,7 +64,7 @@ def scan_file(
         found = Binary(path, image.size, binary.read_elf(file), digest)
         allowance.spend(found.elf.cost)
         if deep and found.elf.loadable:
-            found = _with_gpu_code(found, file, unread, allowance)
+            found = _with_gpu_code(found, file, unread, allowance, parts)
             found = _with_names(found, file, unread, allowance)
             proofs = _proofs(found, file, evidence, unread, allowance)
             found = replace(found, evidence=tuple(proofs))
@@ -91,12 +94,19 @@ def _code_file(image: Region, path: str, allowance: Allowance) -> KernelData:
 
 
 def _with_gpu_code(
-    found: Binary, file: IO[bytes], unread: list[Unread], allowance: Allowance
+    found: Binary,
+    file: IO[bytes],
+    unread: list[Unread],
+    allowance: Allowance,
+    parts: Sequence[Part] | None,
 ) -> Binary:
     with _noting(unread, found.path):
         for container in gpu.containers(file, found.elf):
             found = replace(found, code_backend=container.backend)
             gpu.count_code(container, found.code, allowance)
+            is_uneven = container.backend == "rocm" and len(found.code.fat_binaries) > 1
+            if is_uneven and (inside := parts_inside(found.path, parts)):
+                mark_optional(container, found.code, inside, allowance)
         if section := found.elf.section(binary.KPACK_SECTION):
             reference = binary.read_kpack_reference(binary.section_region(file, section), allowance)
             found = replace(found, code_backend="rocm", kpack=reference)

@@ -63,10 +63,15 @@ def code_chunks(found: list[Container], allowance: Allowance) -> Iterator[bytes]
         else:
             streams = (e.chunks() for entries in binary.read_fatbins(region) for e in entries)
         for stream in streams:
-            allowance.spend(_CODE_OBJECT_COST)
-            for chunk in stream:
-                allowance.spend(len(chunk) // _EXPANDED_BYTES_A_UNIT)
-                yield chunk
+            yield from metered(stream, allowance)
+
+
+def metered(code_object: Iterable[bytes], allowance: Allowance) -> Iterator[bytes]:
+    """The same chunks, each charged to the allowance."""
+    allowance.spend(_CODE_OBJECT_COST)
+    for chunk in code_object:
+        allowance.spend(len(chunk) // _EXPANDED_BYTES_A_UNIT)
+        yield chunk
 
 
 def _fat_binaries(container: Container, allowance: Allowance) -> Iterator[_FatBinary]:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from packaging.version import Version
 
     from prodwheels.archive import Member, Problem
+    from prodwheels.parts import Part
 
 _LOCAL_BACKENDS = {"rocm": r"rocm", "cuda": r"\bcu(da)?\d", "cpu": r"\bcpu\b"}
 _RUNTIMES: dict[Backend, tuple[str, ...]] = {
@@ -35,6 +36,8 @@ class GpuCode:
     sizes: dict[str, int] = field(default_factory=dict)  # Once expanded.
     # How many fat binaries, which is to say source files with kernels, have each list of targets.
     fat_binaries: dict[frozenset[str], int] = field(default_factory=dict)
+    # Of those that lack a target, how many belong to each optional part, or to None: no kernels.
+    optional: dict[tuple[frozenset[str], Part | None], int] = field(default_factory=dict)
 
     def add(self, fat_binary: list[tuple[str, int]], has_kernels: bool = True) -> None:
         for target, size in fat_binary:

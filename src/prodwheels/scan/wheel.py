@@ -13,9 +13,10 @@ from typing import IO
 
 from prodwheels.archive import DamagedArchive, Member, Problem, WheelReader
 from prodwheels.archive.unpacking import batches, write_sparsely
-from prodwheels.binary import ELF_MAGIC, Allowance, TooCostly, kernel_data_name
+from prodwheels.binary import ELF_MAGIC, Allowance, TooCostly, is_essential_data, kernel_data_name
 from prodwheels.errors import ProdwheelsError
 from prodwheels.machine import usable_cores
+from prodwheels.parts import Part
 from prodwheels.scan.evidence import Rules
 from prodwheels.scan.file import MAGICS, scan_file
 from prodwheels.scan.model import Contents, GpuCode, KernelData, Unread, WheelReport, installed_path
@@ -40,13 +41,17 @@ def scan_wheel(path: Path, *, evidence: Rules | None = None, deep: bool = True) 
 
 
 def scan_wheels(
-    paths: Sequence[Path], *, evidence: Rules | None = None, deep: bool = True
+    paths: Sequence[Path],
+    *,
+    evidence: Rules | None = None,
+    deep: bool = True,
+    parts: Sequence[Part] | None = None,
 ) -> list[WheelReport | DamagedArchive]:
     """In the order given. A file that cannot be opened as a wheel gives its error."""
 
     def scan(path: Path) -> WheelReport | DamagedArchive:
         try:
-            return _Scan(evidence or {}, deep).run(path, workers)
+            return _Scan(evidence or {}, deep, parts).run(path, workers)
         except DamagedArchive as error:
             return error
 
@@ -69,6 +74,7 @@ def _threads() -> Iterator[Executor]:
 class _Scan:
     evidence: Rules
     deep: bool
+    parts: Sequence[Part] | None = None
     found: dict[str, Contents] = field(default_factory=dict)
     sources: dict[str, bytes] = field(default_factory=dict)
     damage: dict[str, Problem] = field(default_factory=dict)
@@ -134,6 +140,7 @@ class _Scan:
                     deep=self.deep,
                     digest=digest,
                     allowance=self.allowance,
+                    parts=self.parts,
                 )
         elif member.size <= _MAX_SOURCE and name.endswith(".py"):
             text = b"".join((first, *chunks))
@@ -177,6 +184,6 @@ def _folders(members: Iterable[Member]) -> list[KernelData]:
     for member in members:
         if name := kernel_data_name(member.name):
             code.setdefault(name.folder, GpuCode()).add([(name.target, member.size)])
-            if "TensileLibrary" in member.name or member.name.endswith(".aks2"):
+            if is_essential_data(member.name):
                 essential.add(name.folder)
     return [KernelData(path, code[path], essential=path in essential) for path in sorted(code)]

@@ -1,7 +1,7 @@
 """A ROCm prefix as a set of wheels."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,8 +17,9 @@ from prodwheels.machine import usable_cores
 from prodwheels.sdk import gpu_code
 from prodwheels.sdk.contents import Contents, choose_contents
 from prodwheels.sdk.dependencies import find_opens, resolve_needs
+from prodwheels.sdk.gaps import gap_warnings
 from prodwheels.sdk.gpu_code import Selection
-from prodwheels.sdk.inventory import Binary, take_inventory
+from prodwheels.sdk.inventory import take_inventory
 from prodwheels.sdk.kernel_files import require_compression, stage_kernel_files
 from prodwheels.sdk.layout import lay_out
 from prodwheels.sdk.licences import find_licences, own_licence
@@ -65,6 +66,7 @@ def build_sdk(
     roots: Sequence[str] | None = None,
     compress: bool = False,
     status: Callable[[str], None] = lambda message: None,
+    warn_of_gaps: bool = True,
 ) -> SdkResult:
     """`roots` are short names or SONAMEs: only those libraries and what they use are shipped."""
     sdk_version, source = _parsed(version), Prefix(prefix)
@@ -86,7 +88,11 @@ def build_sdk(
     served = served or gpu_code.served_processors(
         [found for found in codes.values() if found], set(named.values())
     )
-    warnings = [*contents.warnings, *_uncovered(codes, selection)]
+    warnings = list(contents.warnings)
+    if warn_of_gaps:
+        by_name = {binary.name: found for binary, found in codes.items()}
+        by_path = {data.path: code for data, code in named.items()}
+        warnings += gap_warnings(by_name, by_path, selection.targets)
     warnings += [
         f"{binary.name} no longer asks for an executable stack, which glibc 2.41 would refuse"
         for binary in contents.binaries
@@ -143,12 +149,3 @@ def _with_label(version: Version, contents: Contents, selection: Selection, deve
     inputs = (__version__, sorted(map(str, selection.targets)), selection.compress, devel, digests)
     label = "pw" + hashlib.sha256(ascii(inputs).encode()).hexdigest()[:8]
     return f"{version}{'.' if version.local else '+'}{label}"
-
-
-def _uncovered(codes: dict[Binary, set[str]], selection: Selection) -> Iterator[str]:
-    for target in selection.targets:
-        lacking = [
-            b.name for b, found in codes.items() if found and not gpu_code.covers(found, target)
-        ]
-        if lacking:
-            yield f"the prefix has no {target} code in {', '.join(sorted(lacking))}"

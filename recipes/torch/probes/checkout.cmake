@@ -1,0 +1,11 @@
+# Shared by the probes: search as torch's build would, with the checkout's own find modules.
+list(PREPEND CMAKE_MODULE_PATH "${CHECKOUT}/cmake/Modules" "${CHECKOUT}/cmake/Modules_CUDA_fix")
+
+# torch's build turns these environment variables into cache values.
+foreach(name BLAS WITH_BLAS INTEL_MKL_DIR INTEL_OMP_DIR MKL_THREADING USE_STATIC_MKL CUDNN_ROOT
+             CUDNN_INCLUDE_DIR CUDNN_LIBRARY USE_STATIC_NCCL)
+  if(DEFINED ENV{${name}})
+    set(${name} "$ENV{${name}}" CACHE STRING "")
+  endif()
+endforeach()
+set(CUDA_TOOLKIT_ROOT_DIR "$ENV{CUDA_HOME}")

@@ -1,0 +1,33 @@
+"""What an SDK lacks for the targets that it is made for."""
+
+from collections.abc import Iterator, Mapping
+
+from prodwheels.binary import is_essential_data, short_name
+from prodwheels.parts import Part, part_of
+from prodwheels.sdk.gpu_code import covers
+from prodwheels.targets import Gfx
+
+
+def gap_warnings(
+    libraries: Mapping[str, set[str]], data: Mapping[str, str], targets: tuple[Gfx, ...]
+) -> Iterator[str]:
+    """`libraries` maps file names to their code's targets, and `data` paths to their target."""
+    kernel_files = {path: code for path, code in data.items() if code and is_essential_data(path)}
+    absent: dict[Part, list[Gfx]] = {}
+    for target in targets:
+        essential = []
+        for name, codes in sorted(libraries.items()):
+            stem = short_name(name)
+            files = {code for path, code in kernel_files.items() if stem in path.split("/")}
+            if all(covers(found, target) for found in (codes, files) if found):
+                continue
+            if part := part_of(name):
+                absent.setdefault(part, []).append(target)
+            else:
+                essential.append(name)
+        if essential:
+            yield (
+                f"the prefix has no {target} code in {', '.join(essential)}: "
+                f"a package that uses one cannot run on {target}"
+            )
+    yield from (part.absence(gpus) for part, gpus in absent.items())
