@@ -82,9 +82,9 @@ jobs:
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v4
         with:
-          name: results-${{ matrix.gpu }}
+          # One for each attempt: running the job again must not replace a failure.
+          name: results-${{ matrix.gpu }}-${{ github.run_attempt }}
           path: tonight/results
-          overwrite: true
 
   gate:
     needs: [plan, build, gpu-smoke]

@@ -26,6 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("one step at a time, on several machines").add_argument
     add("--step", choices=tuple(_STEPS), help="default: build, then gate")
     add("--backend", choices=("rocm", "cuda", "cpu"), help="with --step build: only this variant")
+    add = parser.add_argument_group("setting a failure aside, with --step gate").add_argument
+    add("--dismiss", action="append", default=[], metavar="RUN", help="a smoke run not to count")
+    add("--reason", default="", metavar="TEXT", help="why; the reports show it")
     parser.epilog = """examples:
   prodwheels nightly --config nightly.toml
   prodwheels nightly --config nightly.toml --step build --backend rocm --output-dir tonight
@@ -34,28 +37,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, output: Output) -> int:
-    from filelock import FileLock, Timeout
-
-    from prodwheels.nightly import Tonight, build, unpublished_name
+    from prodwheels.nightly import Tonight, dismiss, run_night, unpublished_name
 
     if args.backend and args.step != "build":
         raise InputError("--backend goes with --step build", "The gate always takes a whole set.")
+    if args.dismiss and args.step != "gate":
+        raise InputError("--dismiss goes with --step gate", "Add that, and the same --night.")
+    if args.reason and not args.dismiss:
+        raise InputError("--reason goes with --dismiss", "Name the run that it is for.")
     tonight = Tonight.open(args.config, args.night, args.output_dir, output.status)
+    if args.dismiss:
+        dismiss(tonight, args.dismiss, args.reason)
     if args.step:
         return _STEPS[args.step](tonight, args, output)
     if not args.night:
         tonight = replace(tonight, name=unpublished_name(tonight.history, tonight.name))
-    tonight.folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(tonight.folder / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise ProdwheelsError(
-            f"another nightly is at work in {tonight.folder}",
-            "Wait for it, or give another --night.",
-        ) from None
-    with lock:
-        build(tonight)
-        return _gate(tonight, args, output)
+    return _report(run_night(tonight), tonight, output)
 
 
 def _plan(tonight: "Tonight", args: argparse.Namespace, output: Output) -> int:
@@ -91,7 +88,11 @@ def _smoke(tonight: "Tonight", args: argparse.Namespace, output: Output) -> int:
 def _gate(tonight: "Tonight", args: argparse.Namespace, output: Output) -> int:
     from prodwheels.nightly import gate
 
-    night, page = gate(tonight), tonight.folder / "report.html"
+    return _report(gate(tonight), tonight, output)
+
+
+def _report(night: "Night", tonight: "Tonight", output: Output) -> int:
+    page = tonight.folder / "report.html"
     data = {**night.model_dump(exclude={"format_version"}), "report": str(page)}
     output.result(data, lambda console: _render(night, page, console))
     return 0 if night.passed else 1
@@ -110,6 +111,9 @@ def _render(night: "Night", page: Path, console: "Console") -> None:
     for row in night.targets:
         line = printable(f"{row.target}: {row.smoke} ({row.smoke_note})")
         console.print(line, style=_STYLES.get(row.smoke, "yellow"))
+    for entry in night.dismissed:
+        line = f"dismissed: the run {entry.run} ({entry.origin}), because: {entry.reason}"
+        console.print(printable(line), style="yellow")
     for warning in night.warnings:
         console.print(f"warning: {printable(warning)}", style="yellow")
     console.print(f"Nightly {night.name}. {night.headline}.", style="bold")

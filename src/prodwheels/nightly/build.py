@@ -3,7 +3,7 @@
 import json
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,13 @@ from packaging.version import Version
 import prodwheels
 from prodwheels import process
 from prodwheels.errors import InputError, ProdwheelsError
+from prodwheels.files import sha256_file
+from prodwheels.nightly.publishing import refuse_taken_name, visible_state
 from prodwheels.nightly.record import BuildRecord, PlannedFeature
 from prodwheels.nightly.tonight import Tonight
+from prodwheels.owned import OwnedFolder
 from prodwheels.plan.versions import QUICK_LABEL
-from prodwheels.process.redact import redactor
+from prodwheels.process.redact import redacted, redactor
 from prodwheels.targets import Backend, Target, by_backend
 
 # From where this copy is, which may be a checkout that was never installed.
@@ -29,6 +32,7 @@ _PRODWHEELS = (
 
 def ci_plan(tonight: Tonight) -> dict[str, Any]:
     """What a CI system needs to lay out the night's jobs."""
+    refuse_taken_name(tonight, visible_state(tonight))
     _prepare(tonight)
     gpus = (t.base for t in tonight.config.gate.require_gpu_pass if t.backend != "cpu")
     return {
@@ -43,59 +47,80 @@ def build(tonight: Tonight, only: Backend | None = None) -> list[BuildRecord]:
     variants = by_backend(tonight.config.targets)
     if only and only not in variants:
         raise InputError(f"no target of the nightly is for {only}", "Check --backend.")
-    records, prepared = [], False
-    for backend in [only] if only else variants:
-        started, file = time.monotonic(), tonight.builds_dir / f"{backend}.json"
-        _discard_earlier_try(tonight, backend, file)
+    refuse_taken_name(tonight, visible_state(tonight))
+    chosen = [only] if only else list(variants)
+    _discard_earlier_tries(tonight, keep=variants.keys() - chosen)
+    folder, records, prepared = OwnedFolder(tonight.folder), [], False
+    for backend in chosen:
+        started, targets = time.monotonic(), variants[backend]
         # Stands if we are killed, so that no later gate takes half a set for a whole one.
-        BuildRecord(backend=backend, seconds=0, error="the build did not finish").write(file)
-        features: list[PlannedFeature] = []
-        before, error = set(tonight.wheels()), ""
+        record = _save(
+            tonight,
+            BuildRecord(backend=backend, seconds=0, night=tonight.name),
+            targets=[*map(str, targets)],
+            error="the build did not finish",
+        )
+        error = ""
         try:
             if not prepared:
                 _prepare(tonight)
                 prepared = True
-            _build_variant(tonight, backend, variants[backend], features)
+            steps = _plan(tonight, targets)["variants"][0]["steps"]
+            recipes = [step["recipe"] for step in steps]
+            record = _save(tonight, record, recipes=recipes, features=_features(steps))
+            with folder.scratch() as output:
+                _build_variant(tonight, backend, targets, steps[0]["version"], output)
+                digests = {w.name: sha256_file(w) for w in sorted(output.glob("*.whl"))}
+                # Before they are moved, so that a rerun knows every wheel to be its own.
+                record = _save(tonight, record, wheels=[*digests], digests=digests)
+                for name in digests:
+                    folder.move(output / name, tonight.wheels_dir / name)
         except ProdwheelsError as failure:
-            error = redactor(process.own_environment())(f"{failure.message}\n{failure.hint}")
-        records.append(
-            BuildRecord(
-                backend=backend,
-                seconds=round(time.monotonic() - started, 1),
-                error=error.strip(),
-                features=tuple(features),
-                wheels=tuple(sorted(wheel.name for wheel in set(tonight.wheels()) - before)),
-            )
-        )
-        records[-1].write(file)
+            error = f"{failure.message}\n{failure.hint}".strip()
+        seconds = round(time.monotonic() - started, 1)
+        records.append(_save(tonight, record, error=error, seconds=seconds))
     return records
 
 
-def _discard_earlier_try(tonight: Tonight, backend: Backend, record: Path) -> None:
-    if record.exists():
-        earlier = BuildRecord.read(record).wheels
-        for wheel in (wheel for wheel in tonight.wheels() if wheel.name in earlier):
-            wheel.unlink()
-    for file in (_log(tonight, backend), *tonight.results_dir.glob("*.json")):
-        file.unlink(missing_ok=True)
+def _save(tonight: Tonight, record: BuildRecord, **changes: object) -> BuildRecord:
+    hidden = {key: changes[key] for key in changes.keys() & {"error", "features"}}
+    fields = {**record.model_dump(by_alias=True), **changes}
+    record = BuildRecord.model_validate(fields | redacted(hidden, process.own_environment()))
+    record.write(OwnedFolder(tonight.folder).path(tonight.builds_dir / f"{record.backend}.json"))
+    return record
+
+
+def _discard_earlier_tries(tonight: Tonight, keep: Collection[Backend]) -> None:
+    """Delete the wheels that earlier builds recorded as theirs. Smoke results stay."""
+    folder, records = OwnedFolder(tonight.folder), tonight.build_records()
+    kept = [record for record in records.values() if record.backend in keep]
+    shared = {wheel for record in kept for wheel in record.wheels}
+    for record in (record for record in records.values() if record not in kept):
+        for wheel in tonight.wheels():
+            if wheel.name in record.wheels and wheel.name not in shared:
+                folder.remove(wheel)
+        folder.remove(_log(tonight, record.backend))
+        folder.remove(tonight.builds_dir / f"{record.backend}.json")
+
+
+def _features(steps: Sequence[Any]) -> list[dict[str, Any]]:
+    return [
+        PlannedFeature(name=name, targets=feature["targets"], reason=feature["reason"]).model_dump()
+        for step in steps
+        for name, feature in step["features"].items()
+    ]
 
 
 def _build_variant(
-    tonight: Tonight, backend: Backend, targets: Sequence[Target], features: list[PlannedFeature]
+    tonight: Tonight, backend: Backend, targets: Sequence[Target], version: str, output: Path
 ) -> None:
     config = tonight.config
-    steps = _plan(tonight, targets)["variants"][0]["steps"]
-    features += (
-        PlannedFeature(name=name, targets=feature["targets"], reason=feature["reason"])
-        for step in steps
-        for name, feature in step["features"].items()
-    )
     # A file name never changes its bytes, so each night's wheels need a version of their own.
-    vendor = (Version(steps[0]["version"]).local or backend).removesuffix(f".{QUICK_LABEL}")
+    vendor = (Version(version).local or backend).removesuffix(f".{QUICK_LABEL}")
     arguments = [
         *_request(tonight, targets),
         f"--version-suffix=+{vendor}.{tonight.name}",
-        f"--output-dir={tonight.wheels_dir}",
+        f"--output-dir={output}",
         *(f"--allow-external={soname}" for soname in config.gate.allow_external),
         *(f"--waive={waiver}" for waiver in config.gate.waive),
         *config.build.arguments,
@@ -151,4 +176,4 @@ def _run(tonight: Tonight, command: Sequence[str], what: str, log: str) -> None:
 
 
 def _log(tonight: Tonight, name: str) -> Path:
-    return tonight.builds_dir / f"{name}.log"
+    return OwnedFolder(tonight.folder).path(tonight.builds_dir / f"{name}.log")

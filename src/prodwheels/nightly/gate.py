@@ -1,71 +1,67 @@
 """The gate: a set is published only if every stage before has passed."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from pathlib import Path
 
 from prodwheels.check import CheckReport, Finding, check_wheels
 from prodwheels.diff import Change, Summary, compare, summarize
-from prodwheels.errors import InputError, ProdwheelsError
-from prodwheels.files import sha256_file
-from prodwheels.index import Index
+from prodwheels.errors import ProdwheelsError
+from prodwheels.nightly import publishing
 from prodwheels.nightly.admission import described, refuse_rehearsals
+from prodwheels.nightly.demands import RequiredTests, build_problems, required_tests
 from prodwheels.nightly.grid import target_rows
 from prodwheels.nightly.history import GoodNight, History
-from prodwheels.nightly.record import BuildRecord, Night, Outcome, Stage
-from prodwheels.nightly.report import write_reports
+from prodwheels.nightly.record import (
+    BuildRecord,
+    Dismissal,
+    Night,
+    Outcome,
+    Publication,
+    Stage,
+    timestamp,
+)
+from prodwheels.nightly.runs import Run, collect_runs, dismissals, smoke
 from prodwheels.nightly.tonight import Tonight
+from prodwheels.owned import OwnedFolder
 from prodwheels.process.redact import redacted
-from prodwheels.smoke import Results, SmokeOptions, Verdict, judge, merge, smoke_wheels
+from prodwheels.smoke import Results, Verdict, judge, merge
 from prodwheels.targets import by_backend
 
 _FILE_CHANGES_KEPT = 15
 _VERSIONED = (".dist-info/METADATA", ".dist-info/RECORD")
 
 
-def smoke(tonight: Tonight) -> Results:
-    """Test tonight's wheels on this machine, and leave the results for the gate."""
-    config = tonight.config
-    if not tonight.wheels():
-        raise InputError(f"there is no wheel in {tonight.wheels_dir}", "Run the build step first.")
-    options = SmokeOptions(
-        targets=config.targets,
-        installers=config.gate.installers,
-        python=tonight.python,
-        recipes=tonight.recipes,
-        recipe_dirs=tonight.recipe_dirs,
-        timeout=config.gate.timeout,
-        work_dir=tonight.path(config.work_dir) if config.work_dir else None,
-        status=tonight.status,
-    )
-    results = smoke_wheels(tonight.wheels(), options)
-    # Named by the GPUs that ran: runners' files can share a folder, and a rerun replaces its own.
-    checks = (check for install in results.installs for check in install.checks)
-    tried = sorted({check.target for check in checks if check.status != "not tested"})
-    results.write(tonight.results_dir / f"{'-'.join(tried)}.json")
-    return results
-
-
 def gate(tonight: Tonight) -> Night:
-    """Judge what is in tonight's folder, publish it if it is fit, and report either way."""
+    """Demand what the configuration asks for, publish it if it is fit, and report either way."""
+    with locked_folder(tonight):
+        return run_gate(tonight)
+
+
+def locked_folder(tonight: Tonight) -> AbstractContextManager[None]:
+    lock_file = OwnedFolder(tonight.folder).make() / ".lock"
+    return publishing.exclusive(lock_file, f"in {tonight.folder}")
+
+
+def run_gate(tonight: Tonight) -> Night:
+    """As `gate`, for a caller that holds the folder's lock."""
     warnings: list[str] = []
     history = History(tonight.history, tonight.name, warnings.append)
-    past = history.recent()
-    run = _Gate(tonight, tonight.wheels(), history.last_good(), warnings)
-    stages = [run.build()]
-    for name, stage in (("check", run.check), ("compare", run.compare), ("smoke", run.smoke)):
+    if finished := publishing.finish_interrupted(tonight, history):
+        return finished
+    run = _Gate(tonight, tonight.digests(), history, history.last_good(), warnings)
+    stages = []
+    for stage in (run.build, run.check, run.compare, run.smoke):
+        name = stage.__name__
         tonight.status(f"{name} ...")
         try:
-            stages.append(stage() if run.wheels else _stage(name, status="not run"))
+            can_run = run.digests or name == "build"
+            stages.append(stage() if can_run else _stage(name, status="not run"))
         except ProdwheelsError as error:
             stages.append(_stage(name, [f"{error.message}\n{error.hint}"]))
     stages.append(run.publish(stages))
-    night = Night.model_validate(redacted(run.night(stages).model_dump(by_alias=True), os.environ))
-    write_reports(night, past, tonight.folder)
-    history.add(night, run.summary, run.results)
-    return night
+    return publishing.conclude(run.night(stages), history, tonight.folder)
 
 
 def _stage(name: str, problems: Sequence[str] = (), note: str = "", status: str = "") -> Stage:
@@ -78,7 +74,8 @@ def _stage(name: str, problems: Sequence[str] = (), note: str = "", status: str 
 @dataclass
 class _Gate:
     tonight: Tonight
-    wheels: list[Path]
+    digests: dict[str, str]  # Every stage is about these bytes.
+    history: History
     last_good: GoodNight | None
     warnings: list[str]
     builds: list[BuildRecord] = field(default_factory=list)
@@ -87,27 +84,20 @@ class _Gate:
     changes: Sequence[Change] = ()
     results: Results | None = None
     verdict: Verdict | None = None
+    dismissed: Sequence[Dismissal] = ()
 
     def build(self) -> Stage:
-        self.builds = list(map(BuildRecord.read, sorted(self.tonight.builds_dir.glob("*.json"))))
-        present = {wheel.name for wheel in self.wheels}
-        problems = [build.error for build in self.builds if build.error]
-        problems += [
-            f"{wheel} was built, but is not in {self.tonight.wheels_dir}"
-            for build in self.builds
-            for wheel in build.wheels
-            if wheel not in present
-        ]
-        if not self.wheels and not problems:
-            problems = [f"there is no wheel in {self.tonight.wheels_dir}"]
-        if not self.builds and not problems:
+        records, name = self.tonight.build_records(), self.tonight.name
+        self.builds = [record for record in records.values() if record.is_of(name)]
+        problems = build_problems(self.tonight, self.digests, self.history.recent())
+        if not records and not problems:
             return _stage("build", note="the wheels were built elsewhere", status="not run")
         return _stage("build", problems, ", ".join(build.backend for build in self.builds))
 
     def check(self) -> Stage:
         config = self.tonight.config
         self.report = check_wheels(
-            self.wheels,
+            self.tonight.wheels(),
             targets=[target for target in config.targets if target.backend != "cpu"],
             require=config.gate.require,
             allow_external=config.gate.allow_external,
@@ -119,7 +109,7 @@ class _Gate:
         return _stage("check", errors, f"errors: {len(errors)}, warnings: {others}")
 
     def compare(self) -> Stage:
-        self.summary = summarize(self.wheels, evidence=self.tonight.evidence())
+        self.summary = summarize(self.tonight.wheels(), evidence=self.tonight.evidence())
         if not self.last_good:
             return _stage("compare", note="no good night yet", status="not run")
         self.changes = _worth_reading(compare(self.last_good.summary, self.summary).changes)
@@ -128,11 +118,11 @@ class _Gate:
 
     def smoke(self) -> Stage:
         tonight, config = self.tonight, self.tonight.config
-        digests = {wheel.name: sha256_file(wheel) for wheel in self.wheels}
-        runs = list(self._runs_of(digests))
-        if _untested(digests, runs):
-            runs.append(smoke(tonight))
-        self.results = merge(runs)
+        required = required_tests(tonight, self.digests)
+        runs, self.results, unmet = self._results(required)
+        if unmet:
+            smoke(tonight)
+            runs, self.results, unmet = self._results(required)
         self.verdict = judge(
             self.results,
             required=config.gate.require_gpu_pass,
@@ -144,32 +134,68 @@ class _Gate:
         problems = [
             *self.verdict.problems,
             *(f"the set has no wheel for {backend}" for backend in sorted(absent)),
-            *(f"{wheel} was never installed" for wheel in _untested(digests, runs)),
+            *unmet,
+            *(
+                f"the run {run.id} ({run.origin}) failed, and no later pass undoes that. If the "
+                f"wheels were not at fault, gate again with --dismiss {run.id} --reason TEXT"
+                for run in runs
+                if run.failures(tonight.skips())
+            ),
         ]
         checks = [check.status for install in self.verdict.installs for check in install.checks]
         note = ", ".join(f"{checks.count(status)} {status}" for status in dict.fromkeys(checks))
         return _stage("smoke", problems, note)
 
-    def _runs_of(self, digests: dict[str, str]) -> Iterator[Results]:
-        for file in sorted(self.tonight.results_dir.glob("*.json")):
-            installs = Results.read(file).installs
-            ours = tuple(i for i in installs if i.wheels.items() <= digests.items())
-            if len(ours) < len(installs):
-                self.warnings.append(f"{file.name} has results for other wheels; they do not count")
-            yield Results(installs=ours)
+    def _results(self, required: Sequence[RequiredTests]) -> tuple[list[Run], Results, list[str]]:
+        """The runs that count, their results as one, and the required tests that those lack."""
+        runs, others = collect_runs(self.tonight, self.digests)
+        if others:
+            self.warnings.append(
+                f"results for other wheels or nights do not count: see {', '.join(others)}"
+            )
+        self.dismissed = dismissals(self.tonight, runs)
+        runs = [run for run in runs if run.id not in {d.run for d in self.dismissed}]
+        groups = [tests.wheels for tests in required]
+        # Wheels that were tested apart from their group have not passed, but they may have failed.
+        installs = tuple(
+            install
+            for install in merge(Results(installs=run.installs) for run in runs).installs
+            if install.wheels in groups or any(c.status == "failed" for c in install.checks)
+        )
+        unmet = [problem for tests in required for problem in tests.unmet(installs)]
+        return runs, Results(installs=installs), unmet
 
     def publish(self, earlier: Sequence[Stage]) -> Stage:
-        settings = self.tonight.config.publish
+        tonight, settings = self.tonight, self.tonight.config.publish
+        state = publishing.visible_state(tonight)
+        is_there = publishing.holds(state, tonight.name, self.digests)
         if failed := [stage.name for stage in earlier if stage.status == "failed"]:
+            if is_there and state.named(tonight.name).status == "released":
+                self.warnings.append(
+                    "an earlier run published this set, and the index still serves it: "
+                    f"withdraw it with `prodwheels publish --rollback {tonight.name}`"
+                )
             return _stage("publish", note=f"{failed[0]} failed", status="not run")
+        assert self.summary
+        assert self.results
         if settings is None:
+            self.history.add_baseline(self.summary, self.results)
             return _stage("publish", note="no index is set", status="not run")
         try:
             if not settings.allow_quick:
-                refuse_rehearsals(self.wheels, "set allow-quick under [publish]")
-            added = Index(self.tonight.path(settings.index)).add(
-                self.wheels, name=self.tonight.name, staged=settings.stage, keep=settings.keep
-            )
+                refuse_rehearsals(tonight.wheels(), "set allow-quick under [publish]")
+            if tonight.digests() != self.digests:
+                raise ProdwheelsError("the wheels changed during the gate", "Run it again.")
+            # Of a name that is taken, `add` accepts only the same set again.
+            if not state.find(tonight.name):
+                publishing.refuse_dropped_night(tonight, state)
+                done = _stage("publish", note="staged" if settings.stage else "released")
+                publication = Publication(night=self.night([*earlier, done]), digests=self.digests)
+                self.history.add_baseline(self.summary, self.results)
+                self.history.begin_publishing(publication)
+            elif is_there:
+                self.history.add_baseline(self.summary, self.results)
+            added = publishing.publish(tonight)
         except ProdwheelsError as error:
             return _stage("publish", [f"{error.message}\n{error.hint}"])
         except OSError as error:
@@ -184,14 +210,14 @@ class _Gate:
         elif stages[-1].status == "passed":
             outcome = "staged" if stages[-1].note == "staged" else "released"
         files = sorted((c for c in self.changes if c.kind == "file"), key=lambda c: -abs(c.size))
-        return Night(
+        night = Night(
             name=self.tonight.name,
-            finished=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
+            finished=timestamp(),
             recipes=config.recipes,
             outcome=outcome,
             stages=tuple(stages),
             targets=target_rows(config, self.builds, self.report, self.summary, self.verdict),
-            wheels={wheel.name: wheel.stat().st_size for wheel in self.wheels},
+            wheels={wheel.name: wheel.stat().st_size for wheel in self.tonight.wheels()},
             build_seconds=sum(build.seconds for build in self.builds) if self.builds else None,
             findings=findings,
             new_findings=self._new(findings),
@@ -200,7 +226,9 @@ class _Gate:
             changes_left_out=len(files[_FILE_CHANGES_KEPT:]),
             smoke=self.verdict,
             warnings=tuple(dict.fromkeys(self.warnings)),
+            dismissed=tuple(self.dismissed),
         )
+        return Night.model_validate(redacted(night.model_dump(by_alias=True), os.environ))
 
     def _new(self, findings: Sequence[Finding]) -> tuple[Finding, ...]:
         if not self.last_good:
@@ -219,11 +247,6 @@ def _worth_reading(changes: Sequence[Change]) -> list[Change]:
         if change.kind != "file"
         or not (change.name.endswith(_VERSIONED) or (change.wheel, change.name) in libraries)
     ]
-
-
-def _untested(digests: dict[str, str], runs: Sequence[Results]) -> list[str]:
-    tested = {wheel for run in runs for install in run.installs for wheel in install.wheels}
-    return sorted(digests.keys() - tested)
 
 
 def _identity(finding: Finding, night: str) -> tuple[str, ...]:

@@ -1,16 +1,28 @@
 """What a night leaves behind. Every report is made from these values alone."""
 
+from datetime import UTC, datetime
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from prodwheels.check import Finding
 from prodwheels.diff import Change
-from prodwheels.smoke import Check, Install, Verdict
+from prodwheels.plan.versions import QUICK_LABEL
+from prodwheels.smoke import Check, Install, Results, Verdict
 from prodwheels.smoke.stored import Stored
 from prodwheels.targets import Backend
 
 Outcome = Literal["released", "staged", "passed", "stopped"]
+
+
+def timestamp(moment: datetime | None = None) -> str:
+    return (moment or datetime.now(UTC)).strftime("%Y-%m-%d %H:%M UTC")
+
+
+def is_named_for(wheel: str, night: str) -> bool:
+    """Whether a wheel's file name has the night's name at the end of its local version."""
+    label = wheel.partition("+")[2].partition("-")[0]
+    return label.removesuffix(f".{QUICK_LABEL}").endswith(f".{night}")
 
 
 class PlannedFeature(BaseModel, frozen=True):
@@ -22,11 +34,45 @@ class PlannedFeature(BaseModel, frozen=True):
 class BuildRecord(Stored, frozen=True):
     """One variant's build."""
 
+    format_version: Literal[1, 2] = Field(default=2, alias="schema")
     backend: Backend
     seconds: float
     error: str = ""
     features: tuple[PlannedFeature, ...] = ()
     wheels: tuple[str, ...] = ()
+    # Since format 2.
+    night: str | None = None
+    recipes: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
+    digests: dict[str, str] = Field(default_factory=dict)
+
+    def is_of(self, night: str) -> bool:
+        if self.night is None:
+            return any(is_named_for(wheel, night) for wheel in self.wheels)
+        return self.night == night
+
+
+class NightResults(Results, frozen=True):
+    """One run of the smoke step. `smoke --results` writes format 1, which names no night."""
+
+    format_version: Literal[1, 2] = Field(default=2, alias="schema")
+    night: str | None = None
+    machine: str = ""
+    finished: datetime | None = None
+
+    @property
+    def origin(self) -> str:
+        return f"on {self.machine}, {timestamp(self.finished)}" if self.finished else ""
+
+
+class Dismissal(Stored, frozen=True):
+    """A person's word that a failed run does not count."""
+
+    run: str
+    origin: str
+    failures: tuple[str, ...]
+    reason: str
+    dismissed: str
 
 
 class Stage(BaseModel, frozen=True):
@@ -50,6 +96,7 @@ class TargetRow(BaseModel, frozen=True):
 
 
 class Night(Stored, frozen=True):
+    format_version: Literal[1, 2] = Field(default=2, alias="schema")
     name: str
     finished: str
     recipes: tuple[str, ...]
@@ -65,6 +112,7 @@ class Night(Stored, frozen=True):
     changes_left_out: int
     smoke: Verdict | None
     warnings: tuple[str, ...]
+    dismissed: tuple[Dismissal, ...] = ()  # Since format 2.
 
     @property
     def passed(self) -> bool:
@@ -98,3 +146,10 @@ class Night(Stored, frozen=True):
     @property
     def untested(self) -> list[str]:
         return [row.target for row in self.targets if row.smoke == "not tested"]
+
+
+class Publication(Stored, frozen=True):
+    """A night that has passed, as it will be recorded once the index holds these wheels."""
+
+    night: Night
+    digests: dict[str, str]

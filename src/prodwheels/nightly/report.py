@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
-from prodwheels.files import write_text
 from prodwheels.nightly.plots import plots
 from prodwheels.nightly.record import Night
+from prodwheels.owned import OwnedFolder
 
 REPORTS = ("report.html", "junit.xml", "summary.md")
 
@@ -18,6 +19,14 @@ _LONGEST_IN_MARKDOWN = 400
 
 
 def write_reports(night: Night, past: Sequence[Night], folder: Path) -> None:
+    charts = plots([*past, night])
+    for name in REPORTS:
+        text = _environment().get_template(name).render(night=night, plots=charts)
+        OwnedFolder(folder).write_text(name, _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", text))
+
+
+@cache
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=select_autoescape(("html", "xml")),
@@ -29,10 +38,7 @@ def write_reports(night: Night, past: Sequence[Night], folder: Path) -> None:
     environment.filters["code"] = _code_span
     environment.filters["first_line"] = lambda text: text.partition("\n")[0]
     environment.filters["other_lines"] = lambda text: text.partition("\n")[2]
-    charts = plots([*past, night])
-    for name in REPORTS:
-        text = environment.get_template(name).render(night=night, plots=charts)
-        write_text(folder / name, _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", text))
+    return environment
 
 
 def _code_span(text: str) -> str:

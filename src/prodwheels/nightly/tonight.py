@@ -12,11 +12,13 @@ from typing import Self
 
 from prodwheels.check import validate_waivers
 from prodwheels.errors import InputError, refuse_unknown
-from prodwheels.files import read_text
+from prodwheels.files import read_text, sha256_file
 from prodwheels.nightly.config import Config, read_config
-from prodwheels.recipe import feature_evidence, load_recipe
+from prodwheels.nightly.record import BuildRecord
+from prodwheels.recipe import Recipe, feature_evidence, load_recipe
 from prodwheels.scan import Rules
-from prodwheels.smoke import Skip, read_skips
+from prodwheels.smoke import Skip, SmokeOptions, read_skips
+from prodwheels.targets import Backend
 
 NIGHT_NAME = re.compile(r"[0-9]+(\.[0-9]+)*")
 
@@ -63,7 +65,7 @@ class Tonight:
         with _blaming(file, "recipe-dirs"):
             feature_evidence(self.recipe_dirs)
         with _blaming(file, "recipes"):
-            recipes = [load_recipe(recipe, self.recipe_dirs) for recipe in self.recipes]
+            recipes = self.loaded_recipes()
         features = self.evidence()
         for key, kind, names, known in (
             ("sources", "recipe", build.sources, [recipe.name for recipe in recipes]),
@@ -83,6 +85,22 @@ class Tonight:
 
     def path(self, written: str) -> Path:
         return self.base / Path(written).expanduser()
+
+    def loaded_recipes(self) -> list[Recipe]:
+        return [load_recipe(recipe, self.recipe_dirs) for recipe in self.recipes]
+
+    def smoke_options(self) -> SmokeOptions:
+        config = self.config
+        return SmokeOptions(
+            targets=config.targets,
+            installers=config.gate.installers,
+            python=self.python,
+            recipes=self.recipes,
+            recipe_dirs=self.recipe_dirs,
+            timeout=config.gate.timeout,
+            work_dir=self.path(config.work_dir) if config.work_dir else None,
+            status=self.status,
+        )
 
     def evidence(self) -> Rules:
         return feature_evidence(self.recipe_dirs, self.recipes)
@@ -131,3 +149,11 @@ class Tonight:
 
     def wheels(self) -> list[Path]:
         return sorted(self.wheels_dir.glob("*.whl"))
+
+    def digests(self) -> dict[str, str]:
+        return {wheel.name: sha256_file(wheel) for wheel in self.wheels()}
+
+    def build_records(self) -> dict[Backend, BuildRecord]:
+        """All that the folder has, of whatever night."""
+        records = map(BuildRecord.read, sorted(self.builds_dir.glob("*.json")))
+        return {record.backend: record for record in records}

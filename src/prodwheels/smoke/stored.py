@@ -5,16 +5,22 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field
 
-from prodwheels.files import read_json, write_text
+from prodwheels.files import read_json
+from prodwheels.owned import OwnedFolder
 from prodwheels.recipe.validation import validate
 
 
 class Stored(BaseModel, frozen=True):
-    format_version: Literal[1] = Field(default=1, alias="schema")
+    """Format 2 only adds fields, so one model reads both."""
+
+    format_version: Literal[1, 2] = Field(default=1, alias="schema")
 
     @classmethod
     def read(cls, path: Path) -> Self:
         return validate(cls, read_json(path), path)
 
+    def to_text(self) -> str:
+        return self.model_dump_json(by_alias=True, indent=1) + "\n"
+
     def write(self, path: Path) -> None:
-        write_text(path, self.model_dump_json(by_alias=True, indent=1) + "\n")
+        OwnedFolder(path.parent).write_text(path.name, self.to_text())

@@ -15,6 +15,13 @@
 {{ case("gate", stage.name, stage.status, stage.problems | join("\n") or stage.note) }}
 {% endfor %}
 {% endcall %}
+{% if night.dismissed %}
+  <testsuite name="dismissed" tests="{{ night.dismissed | length }}" errors="0" failures="0" skipped="{{ night.dismissed | length }}">
+{% for entry in night.dismissed %}
+{{ case("dismissed", entry.run, "not tested", entry.reason ~ ": " ~ entry.failures | join("; ")) }}
+{% endfor %}
+  </testsuite>
+{% endif %}
 {% for install in (night.smoke.installs if night.smoke else ()) %}
 {% for target, checks in install.checks | groupby("target") %}
 {# Not named by version, so that a CI system can follow a test from night to night. #}

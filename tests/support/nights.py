@@ -1,0 +1,148 @@
+"""Nightlies in milliseconds: the real command, gate and index, with stand-ins for the compile and
+for the smoke tests, which other tests run for real."""
+
+import hashlib
+import io
+import json
+import os
+import sys
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from itertools import count
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
+
+from prodwheels import cli, nightly, process, resources
+from prodwheels.smoke import Check, Install, Results
+from prodwheels.smoke.variants import read_wheel, split_variants
+from support.native import make_wheel
+from support.releasing import pure_wheel
+
+CONFIG = """schema = 1
+recipes = {recipes}
+targets = "{targets}"
+recipe-dirs = ["recipes"]
+history = "{history}"
+[gate]
+installers = "uv"
+waive = "missing-target"
+[publish]
+index = "index"
+{publish}
+"""
+KILLED = 137
+_CHANGES = ("os.rename", "os.remove", "os.symlink")
+
+
+def sha256(path):
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+class Site:
+    """A folder with a config and an index. `app` is for the CPU and CUDA, `lib` for the CPU."""
+
+    def __init__(self, folder, runtime):
+        self.folder, self.runtime = folder, runtime
+        self.index, self.tonight = folder / "index", folder / "tonight"
+        self.build_fails = self.smoke_fails = False
+        self.during_build = lambda: None
+        for name, backends in (("app", ["cpu", "cuda"]), ("lib", ["cpu"])):
+            (folder / "recipes" / name).mkdir(parents=True)
+            text = f'schema = 1\nname = "{name}"\nbackends = {backends}'
+            (folder / "recipes" / name / "recipe.toml").write_text(text)
+        self.configure()
+
+    def configure(self, recipes=("app", "lib"), targets="cpu, sm_90", history="nights", publish=""):
+        settings = {"targets": targets, "history": history, "publish": publish}
+        (self.folder / "nightly.toml").write_text(CONFIG.format(recipes=[*recipes], **settings))
+
+    def nightly(self, *words, killed_at=None):
+        config = ("--config", self.folder / "nightly.toml", "--output-dir", self.tonight)
+        return self.command("nightly", *config, *words, killed_at=killed_at)
+
+    def command(self, *words, killed_at=None):
+        """The exit status and the output. It dies, as by SIGKILL, before the given file change."""
+        if killed_at is None:
+            return self._main(words)
+        if not (child := os.fork()):
+            changes = count()
+            sys.addaudithook(
+                lambda event, _: (
+                    event in _CHANGES and next(changes) == killed_at and os._exit(KILLED)
+                )
+            )
+            try:
+                os._exit(self._main(words).status)
+            finally:
+                os._exit(3)
+        return SimpleNamespace(status=os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), text="")
+
+    def events(self, kind):
+        """What the stand-ins did, in this process or a killed one: a list of hashes for each."""
+        log = self.folder / "events"
+        lines = log.read_text().splitlines() if log.exists() else []
+        return [words[1:] for words in map(str.split, lines) if words[0] == kind]
+
+    def _note(self, kind, wheels):
+        with (self.folder / "events").open("a") as log:
+            print(kind, *map(sha256, wheels), file=log)
+
+    def _main(self, words):
+        output = io.StringIO()
+        with self._stand_ins(), redirect_stdout(output), redirect_stderr(output):
+            status = cli.main([*map(str, words)])
+        assert "internal error" not in output.getvalue()
+        return SimpleNamespace(status=status, text=output.getvalue())
+
+    @contextmanager
+    def _stand_ins(self):
+        with (
+            patch.object(process, "run", self._plan),
+            patch.object(process, "run_logged", self._build),
+            patch.object(sys.modules[nightly.smoke.__module__], "smoke_wheels", self._smoke),
+            patch.object(resources, "recipes_dir", lambda: self.folder / "none"),
+            patch("signal.signal"),
+        ):
+            yield
+
+    def _request(self, command):
+        flags = dict(word[2:].split("=", 1) for word in command if word[:2] == "--" and "=" in word)
+        backend = "cpu" if flags["targets"] == "cpu" else "cuda"
+        names = ("app", "lib") if backend == "cpu" else ("app",)
+        return flags, backend, [name for name in names if name in command]
+
+    def _plan(self, command, **_):
+        _, backend, recipes = self._request(command)
+        version = "1+cpu" if backend == "cpu" else "1+cu130"
+        steps = [{"recipe": name, "version": version, "features": {}} for name in recipes]
+        return process.Result(0, json.dumps({"variants": [{"steps": steps}]}), "")
+
+    def _build(self, command, **_):
+        self.during_build()
+        if self.build_fails:
+            raise process.ProcessError("the compiler failed")
+        flags, backend, recipes = self._request(command)
+        output, version = Path(flags["output-dir"]), "1" + flags["version-suffix"]
+        source = f"BUILD = {len(self.events('built'))}"  # No two builds give the same bytes.
+        if backend == "cpu":
+            wheels = [pure_wheel(output, name, source, version) for name in recipes]
+        else:
+            files = {"app/__init__.py": source, "app/libcudart.so.13": self.runtime}
+            wheels = [make_wheel(output, "app", files, version=version)]
+        self._note("built", wheels)
+
+    def _smoke(self, paths, options):
+        status = "failed" if self.smoke_fails else "passed"
+        self._note(status, paths)
+        checks = [Check(name="install/uv", status="passed"), Check(name="import/uv", status=status)]
+        installs = [
+            Install(
+                name=f"app {variant.backend}",
+                backend=variant.backend,
+                wheels={wheel.path.name: sha256(wheel.path) for wheel in variant.wheels.values()},
+                targets=("sm_90",) if variant.backend == "cuda" else (),
+                checks=checks,
+            )
+            for variant in split_variants([*map(read_wheel, paths)], (), deep=False)
+        ]
+        return Results(installs=installs)
