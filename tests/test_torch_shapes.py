@@ -10,7 +10,7 @@ from prodwheels.errors import InputError
 from prodwheels.pipeline import BuildOptions, preflight
 from prodwheels.pipeline.context import Context
 from prodwheels.pipeline.probes import check_features
-from prodwheels.pipeline.workspace import copy_source
+from prodwheels.pipeline.source_copy import copy_source
 from prodwheels.resources import recipes_dir
 from support.native import compile_library
 from support.planning import (
@@ -120,6 +120,9 @@ def test_the_preflight_asks_the_checkouts_own_module_for_lapack(tmp_path, monkey
     assert problem.fix.endswith("--feature lapack=off.")
     assert problems("--feature", "lapack=off") == []
     monkeypatch.setenv("LAPACK_HOME", str(compile_library(tmp_path / "lib/liblapack.so").parent))
+    assert problems() == []
+    monkeypatch.delenv("LAPACK_HOME")
+    files["cmake/Modules/FindLAPACK.cmake"] = "a_function_of_the_project()"
     assert problems() == []
 
 

@@ -8,4 +8,5 @@ foreach(name BLAS WITH_BLAS INTEL_MKL_DIR INTEL_OMP_DIR MKL_THREADING USE_STATIC
     set(${name} "$ENV{${name}}" CACHE STRING "")
   endif()
 endforeach()
+option(USE_STATIC_MKL "FindMKL fails if this is not defined" OFF)
 set(CUDA_TOOLKIT_ROOT_DIR "$ENV{CUDA_HOME}")

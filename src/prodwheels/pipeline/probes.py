@@ -71,4 +71,8 @@ def _try_configure(context: Context, step: Step, project: Path, flags: tuple[str
     if result.returncode == 0:
         return ""
     error = _CMAKE_ERROR.search(result.stderr)
+    if error and error[0].startswith(f"CMake Error at {step.folder.source}/"):
+        # A module that cannot run apart from its project says nothing of the feature.
+        context.reporter.noted(f"the probe {project.name} could not tell; configuring will")
+        return ""
     return " ".join((error[1] if error else result.stderr or "cmake failed").split())
