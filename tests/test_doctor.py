@@ -143,6 +143,25 @@ def test_an_amd_gpu_with_no_kernels_installed(site):
     assert "built for rocm" in site.doctor("app", "--targets", "sm_90")["no-kernels"]["message"]
 
 
+def test_a_gpu_without_an_optional_part_gets_a_warning(site):
+    name = "libhipsparselt.so.0"
+    site.install_app(hip_library(site.folder / name, relabelled_bundle("gfx942")), name=name)
+    assert site.doctor("app", "--targets", "gfx942") == {}
+    (problem,) = site.doctor("app", "--targets", "gfx1100").values()
+    assert (problem["code"], problem["severity"]) == ("missing-part", "warning")
+    assert problem["message"] == "gfx1100 will lack 2:4 sparse matrix products (hipSPARSELt)"
+
+
+def test_aotriton_with_no_images_fails_the_gpus_that_it_is_made_for(site):
+    name = "libaotriton_v2.so"
+    runtime = hip_library(site.folder / name, relabelled_bundle("gfx1030", "gfx1100"))
+    site.install_app(runtime, name=name)
+    assert site.no_kernels("gfx1100", status=1)
+    assert list(site.doctor("app", "--targets", "gfx1030")) == ["missing-part"]
+    site.install("images", {"app/aotriton.images/amd-gfx110x/flash/attn_fwd.zip": ""})
+    assert site.doctor("app", "--targets", "gfx1100") == {}
+
+
 def test_a_gpu_counts_as_what_hip_is_told_it_is(tmp_path, monkeypatch):
     programs = pretend_gpus(tmp_path / "bin", "offload-arch", "gfx1031")
     monkeypatch.setenv("PATH", f"{programs}:{os.environ['PATH']}")

@@ -1,5 +1,10 @@
 # Shared by the probes: search as torch's build would, with the checkout's own find modules.
 list(PREPEND CMAKE_MODULE_PATH "${CHECKOUT}/cmake/Modules" "${CHECKOUT}/cmake/Modules_CUDA_fix")
+# They count on the project to have included these.
+include(CheckCSourceCompiles)
+include(CheckCXXSourceCompiles)
+include(CMakePushCheckState)
+include(FindPackageHandleStandardArgs)
 
 # torch's build turns these environment variables into cache values.
 foreach(name BLAS WITH_BLAS INTEL_MKL_DIR INTEL_OMP_DIR MKL_THREADING USE_STATIC_MKL CUDNN_ROOT
