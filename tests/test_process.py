@@ -82,6 +82,14 @@ def test_credentials_reach_neither_log_nor_message(tmp_path):
         assert not any(secret in text for secret in ("hunter2", "s3cr3t-value", "abc123"))
 
 
+def test_a_log_is_not_written_through_a_link(tmp_path):
+    (tmp_path / "theirs").write_text("notes")
+    (tmp_path / "log").symlink_to("theirs")
+    failure(tmp_path, "echo output; exit 1 # caf\udce9")
+    assert (tmp_path / "theirs").read_text() == "notes"
+    assert "output" in (tmp_path / "log").read_text()
+
+
 def test_a_missing_program_is_named():
     with pytest.raises(process.ProcessError, match="cannot run no-such-program"):
         process.run(["no-such-program"], env=os.environ)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping, Sequence
 from importlib.metadata import distributions
 from pathlib import Path
@@ -14,7 +15,8 @@ from prodwheels.errors import InputError
 from prodwheels.files import read_json, write_text
 from prodwheels.plan.model import Choice, Plan, Request, Step
 from prodwheels.plan.step import inherited
-from prodwheels.process.redact import redactor
+from prodwheels.process.redact import HIDDEN, redacted_settings
+from prodwheels.process.urls import without_credentials
 from prodwheels.recipe import Profile, Recipe, recipe_files
 from prodwheels.recipe.base import Table
 from prodwheels.recipe.model import Name, RequirementText
@@ -30,7 +32,7 @@ class LockedRecipe(Table):
 
 
 class Lock(Table):
-    format_version: Literal[1] = Field(alias="schema")
+    format_version: Literal[1, 2] = Field(alias="schema")
     prodwheels: str
     recipes: dict[Name, LockedRecipe] = Field(min_length=1)
     targets: tuple[str, ...]
@@ -41,6 +43,8 @@ class Lock(Table):
     commit_in_version: bool = False
     toolchains: dict[Backend, str] = Field(default={})
     env: dict[str, str] = Field(default={})
+    # Format 2, which only a lock with these has: the variables that hold a secret, less the secret.
+    hidden_env: dict[str, str] = Field(default={})
     requires: dict[str, tuple[RequirementText, ...]] = Field(default={})
 
 
@@ -57,9 +61,10 @@ def make_lock(request: Request, recipe_dirs: Sequence[Path]) -> Lock:
             digest=_recipe_digest(recipe, recipe_dirs),
             source=pin_of(checkout.path) if checkout.path and checkout.commit else None,
         )
+    plain, hidden = _lockable(request.recipes, request.user_env)
     return Lock.model_validate(
         {
-            "schema": 1,
+            "schema": 2 if hidden else 1,
             "prodwheels": __version__,
             "recipes": recipes,
             "targets": [str(target) for target in request.targets],
@@ -69,7 +74,8 @@ def make_lock(request: Request, recipe_dirs: Sequence[Path]) -> Lock:
             "build-number": request.build_number,
             "commit-in-version": request.commit_in_version,
             "toolchains": {backend: found.version for backend, found in request.toolchains.items()},
-            "env": _lockable(request.recipes, request.user_env),
+            "env": plain,
+            "hidden-env": hidden,
             "requires": request.locked_requires,
         }
     )
@@ -86,7 +92,9 @@ def with_installed_requires(lock: Lock, plan: Plan) -> Lock:
 
 
 def write_lock(path: Path, lock: Lock) -> None:
-    data = lock.model_dump(mode="json", by_alias=True)
+    data = lock.model_dump(
+        mode="json", by_alias=True, exclude=None if lock.hidden_env else {"hidden_env"}
+    )
     write_text(path, json.dumps(data, indent=2, ensure_ascii=False) + "\n")
 
 
@@ -94,8 +102,12 @@ def locked_environment(
     lock: Lock, recipes: Sequence[Recipe], env: Mapping[str, str]
 ) -> dict[str, str]:
     """`env`, with the lock's variables in place of those that would change the result."""
-    replaced = _lockable(recipes, env)
-    return {name: value for name, value in env.items() if name not in replaced} | lock.env
+    replaced = {*_lockable(recipes, env)[0], *lock.hidden_env}
+    restored = {
+        name: _restored(shown, env.get(name, ""))[0] for name, shown in lock.hidden_env.items()
+    }
+    kept = {name: value for name, value in env.items() if name not in replaced}
+    return kept | lock.env | {name: value for name, value in restored.items() if value}
 
 
 def verify_lock(lock: Lock, request: Request, recipe_dirs: Sequence[Path]) -> list[str]:
@@ -107,7 +119,12 @@ def verify_lock(lock: Lock, request: Request, recipe_dirs: Sequence[Path]) -> li
                 f"{toolchain.version}",
                 f"Install that version, and name it with --{backend}-prefix.",
             )
-    warnings = []
+    warnings = [
+        f"the lock has {name}={shown}, and the environment lacks the hidden part: going on "
+        f"without it. Set {name} again if the build needs it."
+        for name, shown in lock.hidden_env.items()
+        if not _restored(shown, request.user_env.get(name, ""))[1]
+    ]
     for recipe in request.recipes:
         entry, checkout = lock.recipes[recipe.name], request.checkouts[recipe.name]
         if checkout.path and entry.source:
@@ -135,10 +152,37 @@ def _recipe_digest(recipe: Recipe, recipe_dirs: Sequence[Path]) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _lockable(recipes: Sequence[Recipe], env: Mapping[str, str]) -> dict[str, str]:
-    redact = redactor(env)
-    found = inherited(recipes, env)
-    return {name: value for name, value in sorted(found.items()) if redact(value) == value}
+def _lockable(
+    recipes: Sequence[Recipe], env: Mapping[str, str]
+) -> tuple[dict[str, str], dict[str, str]]:
+    """The variables that have no secret, and the others with their secrets hidden."""
+    found = dict(sorted(inherited(recipes, env).items()))
+    shown = redacted_settings(found, env)
+    hidden = {name: value for name, value in shown.items() if value != found[name]}
+    return {name: value for name, value in found.items() if name not in hidden}, hidden
+
+
+def _restored(shown: str, given: str) -> tuple[str, bool]:
+    """A locked value with its secrets taken from the user's, and whether that had them all."""
+    if given and (shown == HIDDEN or _fits(shown, given)):
+        return given, True
+    words, is_whole = [], True
+    for word in shown.split():
+        if HIDDEN not in word:
+            words.append(word)
+        elif word != HIDDEN and (fitting := [own for own in given.split() if _fits(word, own)]):
+            words.append(fitting[0])
+        else:
+            is_whole = False
+            # A URL may still serve, as through ~/.netrc.
+            address = re.sub(r"[\w+]+://.*", lambda url: without_credentials(url[0]), word)
+            words += [] if HIDDEN in address else [address]
+    return " ".join(words), is_whole
+
+
+def _fits(shown: str, value: str) -> bool:
+    secret = r"""(?:'[^']*'|"[^"]*"|\S+)"""
+    return bool(re.fullmatch(secret.join(map(re.escape, shown.split(HIDDEN))), value))
 
 
 def _installed(step: Step) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from prodwheels.errors import ProdwheelsError
+from prodwheels.owned import OwnedFolder
 from prodwheels.process.diagnosis import FirstError
 from prodwheels.process.redact import redactor
 
@@ -69,7 +70,7 @@ def run(
         raise ProcessError(f"{Path(command[0]).name} did not finish within {timeout} s")
     if check and result.returncode:
         first_error = FirstError()
-        for line in redactor(env)(stdout + stderr).splitlines():
+        for line in _redactor(command, env)(stdout + stderr).splitlines():
             first_error.feed(line)
         raise ProcessError(_failure(Path(command[0]).name, result.returncode, first_error))
     return result
@@ -86,10 +87,13 @@ def run_logged(
     on_line: Callable[[str], None] = lambda line: None,
 ) -> None:
     """Run a long program, appending its output to `log`; a failure names the first error."""
-    redact, first_error = redactor(env), FirstError()
-    log.parent.mkdir(parents=True, exist_ok=True)
+    redact, first_error = _redactor(command, env), FirstError()
+    folder = OwnedFolder(log.parent)
+    folder.make()
+    if log.is_symlink():
+        folder.remove(log.name)
     with (
-        log.open("a", encoding="utf-8", buffering=1) as file,
+        log.open("a", encoding="utf-8", errors="backslashreplace", buffering=1) as file,
         _started(command, env, cwd, subprocess.STDOUT) as child,
         _ended_with_us(child),
     ):
@@ -102,6 +106,12 @@ def run_logged(
     if child.returncode:
         hint = f"{fix} Full log: {log}".lstrip()
         raise ProcessError(_failure(what, child.returncode, first_error), hint)
+
+
+def _redactor(command: Command, env: Mapping[str, str]) -> Callable[[str], str]:
+    """A program may print a password from its arguments on its own, out of its URL."""
+    arguments = {f"argument {number}": str(word) for number, word in enumerate(command)}
+    return redactor(os.environ, env, arguments)
 
 
 def _failure(what: str, returncode: int, first_error: FirstError) -> str:

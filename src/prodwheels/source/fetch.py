@@ -10,6 +10,7 @@ from prodwheels import process
 from prodwheels.errors import InputError, ProdwheelsError
 from prodwheels.files import read_json
 from prodwheels.owned import OwnedFolder, temporary_folder
+from prodwheels.process import urls
 from prodwheels.recipe import Recipe
 from prodwheels.recipe.template import PLACEHOLDERS, fill
 from prodwheels.source.git import (
@@ -110,9 +111,8 @@ def _recorded_pin(folder: Path) -> Pin | None:
 
 
 def without_credentials(url: str) -> str:
-    """The user in ssh://git@host is part of the address; in an HTTP URL it is often a token."""
-    url = re.sub(r"(?i)^(https?://)(?:[^/]*@)?([^?]*).*", r"\1\2", url)
-    return re.sub(r"^(\w+://[^/:@]*):[^/]*@", r"\1@", url)
+    """The address alone, fit for a message or a lock."""
+    return urls.without_credentials(url)
 
 
 def _tree_to_work_in(folder: Path) -> Path:
