@@ -4,15 +4,16 @@ A command's module imports its stage inside `run`, so that `--help` answers at o
 """
 
 import argparse
-import errno
+import os
 import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from prodwheels import __version__
-from prodwheels.cli.output import Output
-from prodwheels.errors import InputError, ProdwheelsError, suggest
+from prodwheels.cli.failures import explained
+from prodwheels.cli.output import Output, set_up_streams
+from prodwheels.errors import InputError, suggest
 
 COMMANDS = {
     "plan": "show what would be built, and why",
@@ -36,17 +37,17 @@ _EXAMPLES = """examples:
   prodwheels plan torch --targets gfx942 --source-version 2.6.0
   prodwheels check wheelhouse --targets gfx90a"""
 
-_OS_ERROR_HINTS = {
-    errno.ENOSPC: "Free some disk space, then run the command again.",
-    errno.EDQUOT: "Free some disk space, then run the command again.",
-    errno.EACCES: "Choose a path that you may use.",
-    errno.EROFS: "Choose a path that you may write to.",
-}
+
+class _Parser(argparse.ArgumentParser):
+    def _print_message(self, message: str, file: object = None) -> None:
+        """Its errors repeat the arguments, which may hold a password."""
+        output = Output(json=False)
+        (output.status if file is sys.stderr else output.text)(message.removesuffix("\n"))
 
 
 def build_parser(commands: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentParser:
     """The parser, with the arguments of `commands` only."""
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="prodwheels",
         description="Build PyTorch and GPU runtime wheels, and prove them without a GPU.",
         epilog=_EXAMPLES,
@@ -72,33 +73,34 @@ def build_parser(commands: Sequence[str] = tuple(COMMANDS)) -> argparse.Argument
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None and sys.getfilesystemencoding() == "ascii" and "utf8" not in sys._xoptions:
+        # Python could name no file with an accent. It does the same unless PYTHONUTF8 is 0.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     words = list(sys.argv[1:] if argv is None else argv)
+    set_up_streams()
     output = Output(json="--json" in words)
-    if words and not words[0].startswith("-") and words[0] not in COMMANDS:
-        return output.error(
-            InputError(f"unknown command '{words[0]}'", suggest(words[0], COMMANDS))
-        )
-    args = build_parser(words[:1]).parse_args(words)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        return int(args.run(args, output))
+        return _run(words, output)
     except KeyboardInterrupt:
         return output.interrupted()
     except BrokenPipeError:
         return output.reader_left()
     except Exception as error:
-        if args.debug:
+        if "--debug" in words:
+            sys.excepthook = lambda *failure: _show_traceback(failure[1], output)
             raise
-        return output.error(_explained(error))
+        return output.error(explained(error))
 
 
-def _explained(error: Exception) -> ProdwheelsError:
-    if isinstance(error, ProdwheelsError):
-        return error
-    if isinstance(error, OSError) and error.errno:
-        where = f"{error.filename}: " if error.filename else ""
-        return ProdwheelsError(f"{where}{error.strerror}", _OS_ERROR_HINTS.get(error.errno, ""))
-    return ProdwheelsError(
-        f"internal error: {type(error).__name__}: {error}",
-        "Please report it, with the traceback that --debug prints.",
-    )
+def _run(words: list[str], output: Output) -> int:
+    if words and not words[0].startswith("-") and words[0] not in COMMANDS:
+        raise InputError(f"unknown command '{words[0]}'", suggest(words[0], COMMANDS))
+    args = build_parser(words[:1]).parse_args(words)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    return int(args.run(args, output))
+
+
+def _show_traceback(error: BaseException, output: Output) -> None:
+    import traceback
+
+    output.status("".join(traceback.format_exception(error)).rstrip())

@@ -1,11 +1,11 @@
 """--lock: a lock file in place of the arguments that it records."""
 
 import argparse
-import sys
 from collections.abc import Callable
 from dataclasses import replace
 
 from prodwheels.cli import therock
+from prodwheels.cli.output import Output
 from prodwheels.cli.request import per_recipe, work_dir_of
 from prodwheels.errors import InputError
 from prodwheels.plan import Request
@@ -46,7 +46,7 @@ def locked_request(
 
     sources = per_recipe(args.source, recipes, "--source") | given
     root = args.root_checkout_dir or work_dir_of(args) / "sources"
-    options = FetchOptions(status=lambda message: print(message, file=sys.stderr))
+    options = FetchOptions(status=Output(json=False).status)
     for name, entry in lock.recipes.items():
         folder = root / recipes[name].folder
         if to_build and entry.source and name not in sources:

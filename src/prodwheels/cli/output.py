@@ -1,9 +1,12 @@
-"""Where a command's result, progress and errors go."""
+"""Where a command's result, progress and errors go. Secrets are hidden on the way."""
 
+import io
 import os
 import sys
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TextIO, cast
 
 from prodwheels.errors import ProdwheelsError
 
@@ -12,6 +15,7 @@ if TYPE_CHECKING:
 
 SCHEMA = 1
 _PIPED_WIDTH = 200
+_RAW = ("utf-8", "surrogateescape")  # Prints a file's name as the bytes that it has.
 
 
 class Output:
@@ -26,23 +30,26 @@ class Output:
             self._print_json(data)
         else:
             render(self.console())
-        sys.stdout.flush()
+
+    def text(self, text: str) -> None:
+        """Print part of a result for people, without the cost of importing rich."""
+        self._result(f"{text}\n")
 
     def status(self, message: str) -> None:
-        print(message, file=sys.stderr, flush=True)
+        self._aside(f"{message}\n")
 
     def warning(self, message: str) -> None:
         self.status(f"warning: {message}")
 
     def error(self, error: ProdwheelsError) -> int:
-        from prodwheels.process.redact import redactor
-
-        message, hint = map(redactor(os.environ), (error.message, error.hint))
+        message, hint = map(self._redact, (error.message, error.hint))
         self.status(f"error: {message}")
         if hint:
             self.status(f"hint: {hint}")
-        if self.json:
-            self._print_json({"error": {"message": message, "hint": hint}})
+        with suppress(ProdwheelsError, BrokenPipeError):  # Standard output may be what failed.
+            _write_result("")
+            if self.json:
+                self._print_json({"error": {"message": message, "hint": hint}})
         return error.exit_code
 
     def interrupted(self, hint: str = "Run the same command again to go on.") -> int:
@@ -51,24 +58,92 @@ class Output:
 
     def reader_left(self) -> int:
         """After `| head`, keep the interpreter from failing on its last flush."""
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard(sys.stdout)
         return 1
 
     def console(self, stderr: bool = False) -> "Console":
         from rich.console import Console
 
+        stream, write = (sys.stderr, self._aside) if stderr else (sys.stdout, self._result)
         # No markup: names from wheels and logs stay text.
-        piped = not (sys.stderr if stderr else sys.stdout).isatty()
         return Console(
-            stderr=stderr,
+            file=cast(TextIO, _Diverted(stream, write)),
             markup=False,
             highlight=False,
             emoji=False,
             soft_wrap=True,
-            width=_PIPED_WIDTH if piped else None,
+            width=None if stream.isatty() else _PIPED_WIDTH,
         )
+
+    def _result(self, text: str) -> None:
+        _write_result(self._redact_result(text))
+
+    def _aside(self, text: str) -> None:
+        _write_aside(self._redact(text))
+
+    @cached_property
+    def _redact(self) -> Callable[[str], str]:
+        from prodwheels.process.redact import redactor
+
+        return redactor(os.environ)
+
+    @cached_property
+    def _redact_result(self) -> Callable[[str], str]:
+        from prodwheels.process.redact import redactor
+
+        return redactor(os.environ, words=False)
 
     def _print_json(self, data: Mapping[str, object]) -> None:
         import json
 
-        print(json.dumps({"schema": SCHEMA, **data}, indent=2, default=str))
+        from prodwheels.process.redact import map_strings
+
+        plain = json.loads(json.dumps({"schema": SCHEMA, **data}, default=str))
+        _write_result(json.dumps(map_strings(plain, self._redact_result), indent=2) + "\n")
+
+
+def set_up_streams() -> None:
+    """Let them take any text, and stand in for one that is closed."""
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is None:
+            setattr(sys, name, io.StringIO())
+        elif isinstance(stream, io.TextIOWrapper) and (stream.encoding, stream.errors) != _RAW:
+            stream.reconfigure(errors="backslashreplace")
+
+
+class _Diverted:
+    """A stream, whose text goes to `write` instead."""
+
+    def __init__(self, stream: TextIO, write: Callable[[str], None]) -> None:
+        self._stream, self.write = stream, write
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def _write_result(text: str) -> None:
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except OSError as error:
+        _discard(sys.stdout)
+        if isinstance(error, BrokenPipeError):
+            raise
+        raise ProdwheelsError(
+            f"cannot write to standard output: {error.strerror}",
+            "Free some disk space or send the output elsewhere, then run the command again.",
+        ) from error
+
+
+def _write_aside(text: str) -> None:
+    """Progress that cannot be shown is no reason to stop the work."""
+    try:
+        sys.stderr.write(text)
+        sys.stderr.flush()
+    except OSError:
+        _discard(sys.stderr)
+
+
+def _discard(stream: TextIO) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
