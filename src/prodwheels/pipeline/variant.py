@@ -19,6 +19,7 @@ from prodwheels.pipeline.probes import check_features
 from prodwheels.pipeline.proof import Finding, check_set, verify_features
 from prodwheels.pipeline.providers import nvidia_wheels, rocm_wheels
 from prodwheels.pipeline.repairing import repair
+from prodwheels.pipeline.secrets import refuse_secrets
 from prodwheels.pipeline.source_copy import copy_source
 from prodwheels.pipeline.workspace import build_requires, make_venv, requirement_name
 from prodwheels.plan import Step
@@ -102,6 +103,7 @@ class VariantBuild:
             repaired = repair(
                 self.context, step, built, [*self.wheels.values()], self._pinned_by(step)
             )
+            refuse_secrets(self.context, step, repaired)
             self._add([repaired])
             self._by_recipe[canonicalize_name(step.recipe.name)] = repaired
         self.findings = check_set(self.context, list(self.wheels.values()))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from prodwheels.parts import Part, runtime_parts
+from prodwheels.process.redact import redacted_commands, redacted_settings
 from prodwheels.recipe import Download, Probe, Profile, Recipe
 from prodwheels.source import Checkout
 from prodwheels.targets import Backend, Target
@@ -146,7 +147,10 @@ class Step:
     required_parts: Mapping[str, tuple[Target, ...]] = field(default_factory=dict)
     absences: tuple[str, ...] = ()
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self, user_env: Mapping[str, str] | None = None) -> dict[str, Any]:
+        env = dict(sorted({**self.env, **self.runner_env}.items()))
+        cmake = {name: str(value) for name, value in self.cmake.items()}
+        secrets = (user_env or {}, env, cmake)
         return {
             "recipe": self.recipe.name,
             "version": self.version,
@@ -158,11 +162,11 @@ class Step:
             "absences": list(self.absences),
             "downloads": [download.to_json() for download in self.downloads],
             "jobs": self.jobs,
-            "env": dict(sorted({**self.env, **self.runner_env}.items())),
-            "cmake": dict(self.cmake),
+            "env": redacted_settings(env, *secrets),
+            "cmake": redacted_settings(self.cmake, *secrets),
             "requires": list(self.requires),
             "patches": _names(self.patches),
-            "commands": [list(command) for command in (*self.prepare, self.command)],
+            "commands": redacted_commands((*self.prepare, self.command), *secrets),
         }
 
 
@@ -176,12 +180,12 @@ class Variant:
     folder: Path
     steps: tuple[Step, ...]
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self, user_env: Mapping[str, str] | None = None) -> dict[str, Any]:
         return {
             "backend": self.backend,
             "targets": _names(self.targets),
             "toolchain": self.toolchain and self.toolchain.to_json(),
-            "steps": [step.to_json() for step in self.steps],
+            "steps": [step.to_json(user_env) for step in self.steps],
         }
 
 
@@ -198,7 +202,7 @@ class Plan:
     def to_json(self) -> dict[str, Any]:
         return {
             "profile": self.request.profile,
-            "variants": [variant.to_json() for variant in self.variants],
+            "variants": [variant.to_json(self.request.user_env) for variant in self.variants],
             "warnings": list(self.warnings),
         }
 
