@@ -50,6 +50,10 @@ class Site:
             (folder / "recipes" / name).mkdir(parents=True)
             text = f'schema = 1\nname = "{name}"\nbackends = {backends}'
             (folder / "recipes" / name / "recipe.toml").write_text(text)
+        # Reading the bundled recipes would take most of a night's time.
+        (folder / "bundled").mkdir()
+        for file in resources.recipes_dir().glob("*.toml"):
+            (folder / "bundled" / file.name).symlink_to(file)
         self.configure()
 
     def configure(self, recipes=("app", "lib"), targets="cpu, sm_90", history="nights", publish=""):
@@ -100,7 +104,7 @@ class Site:
             patch.object(process, "run", self._plan),
             patch.object(process, "run_logged", self._build),
             patch.object(sys.modules[nightly.smoke.__module__], "smoke_wheels", self._smoke),
-            patch.object(resources, "recipes_dir", lambda: self.folder / "none"),
+            patch.object(resources, "recipes_dir", lambda: self.folder / "bundled"),
             patch("signal.signal"),
         ):
             yield

@@ -161,7 +161,7 @@ def _tidied(check: Check, variant: Variant, scratch: Path) -> Check:
     reason = redact(re.sub(ours, "", check.reason))[:_MOST_REASON_CHARACTERS]
     return check.model_copy(
         update={
-            "name": redact(check.name),
+            "name": redactor(os.environ, words=False)(check.name),
             "reason": reason.encode(errors="replace").decode().rstrip(),
             "seconds": round(check.seconds, 3),
             "version": check.version or str(variant.top.version),
