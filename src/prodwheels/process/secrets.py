@@ -16,6 +16,10 @@ _SECRET_NAME = re.compile(
     re.VERBOSE,
 )
 _PERHAPS_SECRET_NAME = re.compile(r"(^|_)(KEYS?|AUTH|PW|TOKENS|COOKIE|WEBHOOK|SIG(NATURE)?)(_|$)")
+# Secrets under any name: a private key, and the tokens of GitHub, GitLab and PyPI.
+_SECRET_VALUE = re.compile(
+    r"(?s)(?=-----).*PRIVATE KEY-----|(gh[opsu]_|github_pat_|glpat-|pypi-Ag)[\w-]{20,}$"
+)
 # These say where a secret is, whose it is or how it is used.
 _ABOUT_A_SECRET = re.compile(
     r"(FILE|PATH|DIR|DIRECTORY|NAME|SOCK)$"
@@ -74,10 +78,12 @@ def _pieces(name: str, value: str) -> Iterator[tuple[str, bool]]:
         yield from _named(setting["name"], setting[setting.lastgroup or 0])
     for login in _logins(value):
         user, _, password = login.partition(":")
-        for spelled in dict.fromkeys((password, unquote(password))):
-            yield from _named("PASSWORD", "" if spelled == "x-oauth-basic" else spelled)
-        if _RANDOM.fullmatch(user):
-            yield user, True
+        if password in ("", "x-oauth-basic"):  # Then the user may be a token.
+            if _RANDOM.fullmatch(user):
+                yield user, True
+        else:
+            yield from _named("PASSWORD", password)
+            yield from _named("PASSWORD", unquote(password))
 
 
 def _logins(value: str) -> list[str]:
@@ -89,9 +95,11 @@ def _logins(value: str) -> list[str]:
 
 def _named(name: str, value: str) -> Iterator[tuple[str, bool]]:
     value, normalized = value.strip(), _normalized(name)
-    is_sure = is_secret_name(name)
+    is_sure = is_secret_name(name) or bool(_SECRET_VALUE.match(value))
     is_suspect = _SECRET_NAME.search(normalized) or _PERHAPS_SECRET_NAME.search(normalized)
-    if not is_suspect or _PUBLIC_NAME.search(normalized) or is_switch(value):
+    if not is_sure and (not is_suspect or _PUBLIC_NAME.search(normalized)):
+        return
+    if is_switch(value) or ("BEGIN CERTIFICATE" in value and "PRIVATE" not in value):
         return
     if os.path.isabs(value) and (not is_sure or os.path.lexists(value)):
         return
