@@ -1,11 +1,14 @@
 """The whole path, with the real hipcc and nvcc."""
 
+import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
+from support.releasing import OFFLINE, pretend_gpus
 from support.toolchains import cuda_toolchain, rocm_toolchain
-from support.tools import fresh_venv, pip_install, prodwheels, prodwheels_json, run
+from support.tools import REPO, fresh_venv, need, pip_install, prodwheels, prodwheels_json, run
 
 
 def arguments(folder, targets="gfx90a,sm_90,cpu"):
@@ -76,3 +79,42 @@ def test_refused_targets_are_reported_together_before_any_compile(built):
     assert "one of its targets: sm_" in result.stderr
     assert "cannot compile for gfx90a" not in result.stderr
     assert "compile canary" not in result.stderr
+
+
+def test_the_gpu_trial_needs_no_python_or_network_and_the_gate_takes_its_results(built, tmp_path):
+    if shutil.which("nvidia-smi") and run("nvidia-smi", "-L", status=None).stdout.startswith("GPU"):
+        pytest.skip("this machine must have no GPU for this")
+    tonight, trial = tmp_path / "tonight", tmp_path / "trial"
+    run(sys.executable, REPO / "scripts/gpu-trial/prepare.py", built / "wheels", trial)
+    assert sum(file.stat().st_size for file in trial.iterdir()) < 60e6
+
+    # It lists a GPU that the wheels cannot see, which must be a failure and never a pass.
+    programs = pretend_gpus(tmp_path / "bin", "nvidia-smi", "9.0")
+    for name in ("tar", "gzip", "mktemp", "date", "mkdir", "rm", "dirname"):
+        (programs / name).symlink_to(need(name))
+    no_network = (
+        ["unshare", "-rn"] if run("unshare", "-rn", "true", status=None).returncode == 0 else []
+    )
+    bare = (*no_network, "env", "-i", f"PATH={programs}", f"TMPDIR={tmp_path}", need("sh"))
+    ran = run(*bare, trial / "run.sh", tonight / "results", status=1)
+    assert "on cpu: passed" in ran.stdout
+
+    (tonight / "wheels").mkdir()
+    for wheel in (wheel_for(built, "cu1"), *built.glob("wheels/nvidia_*")):
+        shutil.copy(wheel, tonight / "wheels")
+    config = tmp_path / "nightly.toml"
+    config.write_text(
+        'schema = 1\nrecipes = "canary"\ntargets = "sm_90"\n'
+        'work-dir = "work"\ngate.installers = "uv"\n'
+    )
+    words = ("nightly", "--config", config, "--output-dir", tonight, "--step=gate")
+    night = prodwheels_json(*words, status=1, env=OFFLINE)
+    (install,) = night["smoke"]["installs"]
+    (failed,) = (check for check in install["checks"] if check["status"] == "failed")
+    assert (failed["name"], failed["target"]) == (
+        "canary/test_canary.py::test_kernel[gpu]",
+        "sm_90",
+    )
+    assert {"install/uv", "install/as-given/prodwheels-canary"} <= {
+        c["name"] for c in install["checks"]
+    }
