@@ -133,6 +133,17 @@ def test_wheels_built_elsewhere_must_be_each_recipe_once_and_not_a_past_nights(s
     assert "several versions of app" in stopped(site, night=2)
 
 
+def test_a_recipe_without_kernels_needs_no_gpu_code_but_one_with_them_does(site):
+    site.configure(["app"], "sm_90")
+    config = site.folder / "nightly.toml"
+    config.write_text(config.read_text().replace('waive = "missing-target"', ""))
+    pure_wheel(site.tonight / "wheels", "app", version="1+cu130")
+    assert "no wheel for cuda" in stopped(site)
+    with (site.folder / "recipes/app/recipe.toml").open("a") as recipe:
+        recipe.write("\nkernels = false")
+    step(site, "gate")
+
+
 def test_results_that_lack_a_required_test_do_not_stand_in_for_it(site):
     step(site, "build")
     step(site, "smoke")
@@ -185,6 +196,14 @@ def test_a_published_night_is_finished_without_its_folder_and_never_released_twi
     assert "since been rolled back" in site.nightly("--night=1").text
     assert (site.tonight / "report.html").exists()
     assert (len(site.events("built")), offered(site.index)) == (2, set())
+
+
+def test_finishing_without_the_wheels_leaves_the_index_whole(site, monkeypatch):
+    killed_once_published(site, monkeypatch)
+    shutil.rmtree(site.tonight)
+    (site.index / "simple").unlink()
+    assert site.nightly("--night=1").status == 0
+    assert (len(site.events("built")), len(offered(site.index))) == (2, 3)
 
 
 def test_the_next_night_completes_the_record_of_one_that_was_killed(site, monkeypatch):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
-from prodwheels.check import CheckReport, Finding, check_wheels
+from prodwheels.check import CheckReport, Demands, Finding, check_wheels
 from prodwheels.diff import Change, Summary, compare, summarize
 from prodwheels.errors import ProdwheelsError
 from prodwheels.nightly import publishing
@@ -25,6 +25,7 @@ from prodwheels.nightly.record import (
 from prodwheels.nightly.runs import Run, collect_runs, dismissals, smoke
 from prodwheels.nightly.tonight import Tonight
 from prodwheels.owned import OwnedFolder
+from prodwheels.parts import bundled_parts
 from prodwheels.process.redact import redacted
 from prodwheels.smoke import Results, Verdict, judge, merge
 from prodwheels.targets import by_backend
@@ -95,7 +96,8 @@ class _Gate:
         return _stage("build", problems, ", ".join(build.backend for build in self.builds))
 
     def check(self) -> Stage:
-        config = self.tonight.config
+        config, recipes = self.tonight.config, self.tonight.loaded_recipes()
+        own_parts = [part for recipe in recipes for part in recipe.optional_parts()]
         self.report = check_wheels(
             self.tonight.wheels(),
             targets=[target for target in config.targets if target.backend != "cpu"],
@@ -103,6 +105,10 @@ class _Gate:
             allow_external=config.gate.allow_external,
             evidence=self.tonight.evidence(),
             waive=config.gate.waive,
+            demands=Demands(
+                parts=tuple(dict.fromkeys((*own_parts, *bundled_parts()))),
+                gpu_code=any(recipe.kernels for recipe in recipes),
+            ),
         )
         errors = [described(f) for f in self.report.findings if f.severity == "error"]
         others = len(self.report.findings) - len(errors)
@@ -130,7 +136,12 @@ class _Gate:
             baseline=self.last_good.results if self.last_good else None,
         )
         self.warnings += self.verdict.warnings
-        absent = by_backend(config.targets).keys() - {i.backend for i in self.results.installs}
+        # A recipe without kernels, such as a compiler's, has wheels that smoke sees no vendor in.
+        vendors = {
+            b for recipe in tonight.loaded_recipes() if recipe.kernels for b in recipe.backends
+        }
+        vendors &= by_backend(config.targets).keys()
+        absent = vendors - {install.backend for install in self.results.installs}
         problems = [
             *self.verdict.problems,
             *(f"the set has no wheel for {backend}" for backend in sorted(absent)),

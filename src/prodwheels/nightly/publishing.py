@@ -102,8 +102,8 @@ def finish_interrupted(tonight: Tonight, history: History) -> Night | None:
         night = night.model_copy(update={"warnings": warnings})
     elif tonight.digests() == pending.digests:
         publish(tonight)  # The index may not have switched its pages, or applied `keep`.
-    elif index := index_of(tonight):
-        index.mend()
+    elif (index := index_of(tonight)) and (settings := tonight.config.publish):
+        index.prune(settings.keep or len(state.sets))  # Any change does that too.
     return conclude(night, history, tonight.folder)
 
 
