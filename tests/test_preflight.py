@@ -83,7 +83,7 @@ def test_a_given_sdk_must_cover_the_targets_with_the_libraries_that_are_used(tmp
 
     accepted = torch("gfx90a")
     assert accepted.gather_runtime() == []
-    assert [finding["message"] for finding in accepted.findings] == [
+    assert [finding.message for finding in accepted.findings] == [
         "gfx90a will lack 2:4 sparse matrix products (hipSPARSELt)"
     ]
     (problem,) = torch("gfx950").gather_runtime()

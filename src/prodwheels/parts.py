@@ -4,14 +4,14 @@ A GPU without an optional part loses one capability. Any other GPU code is essen
 parts are in recipes/runtime-parts.toml, and a package's own are in its recipe.
 """
 
-import tomllib
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cache
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from prodwheels import resources
+from prodwheels.files import read_toml
+from prodwheels.recipe_files import as_fields, bundled_tables
 
 
 class Part(NamedTuple):
@@ -24,6 +24,7 @@ class Part(NamedTuple):
     needs_data: bool = False
     targets: tuple[str, ...] = ("*",)
     feature: str = ""
+    backend: str = ""
 
     def names(self, path: str) -> bool:
         """Whether `files` matches a library's name, or a folder that kernel data is in."""
@@ -38,6 +39,10 @@ class Part(NamedTuple):
         """What the user is told, by every command, of GPUs that go without it."""
         listed = ", ".join(dict.fromkeys(map(str, gpus))) or "every GPU"
         return f"{listed} will lack {self.provides} ({self.name})"
+
+    @property
+    def remedy(self) -> str:
+        return f"Nothing, if that GPU can do without. Otherwise use a {self.name} built for it."
 
 
 def part_of(path: str, parts: Iterable[Part] | None = None) -> Part | None:
@@ -54,25 +59,12 @@ def parts_inside(library: str, parts: Iterable[Part] | None = None) -> list[Part
 
 @cache
 def runtime_parts() -> tuple[Part, ...]:
-    return _read(resources.recipes_dir() / "runtime-parts.toml")
+    tables = read_toml(resources.recipes_dir() / "runtime-parts.toml")["parts"]
+    return tuple(Part(name, **as_fields(table)) for name, table in tables.items())
 
 
 @cache
 def bundled_parts() -> tuple[Part, ...]:
-    """The runtime's and the bundled recipes', read without the wait for pydantic."""
-    recipes = sorted(resources.recipes_dir().glob("*/recipe.toml"))
-    return (*runtime_parts(), *(part for file in recipes for part in _read(file)))
-
-
-def _read(file: Path) -> tuple[Part, ...]:
-    text = file.read_text("utf-8")
-    tables = tomllib.loads(text).get("parts", {}) if "[parts." in text else {}
-    return tuple(_part(name, table) for name, table in tables.items())
-
-
-def _part(name: str, table: dict[str, Any]) -> Part:
-    fields: dict[str, Any] = {
-        key.replace("-", "_"): tuple(value) if isinstance(value, list) else value
-        for key, value in table.items()
-    }
-    return Part(name, **fields)
+    """The runtime's parts, and those of the bundled recipes."""
+    of_recipes = (Part(name, **as_fields(table)) for name, table in bundled_tables("parts"))
+    return (*runtime_parts(), *of_recipes)

@@ -126,6 +126,6 @@ def test_the_quick_reading_of_parts_agrees_with_the_recipe_model():
     of_recipes = [part for name, _ in recipe_files() for part in load_recipe(name).optional_parts()]
     assert list(bundled_parts()) == [*runtime_parts(), *of_recipes]
     for part in runtime_parts():
-        keys = {key.replace("_", "-"): value for key, value in part._asdict().items()}
+        keys = {key.replace("_", "-"): value for key, value in part._asdict().items() if value}
         del keys["name"]
         assert OptionalPart.model_validate(keys).files == part.files

@@ -1,9 +1,11 @@
 """Proving a set of wheels, with no GPU and without running anything in it."""
 
-from prodwheels.check.coverage import coverage_of
 from prodwheels.check.demands import Demands
-from prodwheels.check.model import CODES, CheckReport, Cover, Coverage, Finding
+from prodwheels.check.model import CODES, CheckReport, Coverage
 from prodwheels.check.run import check_wheels, validate_waivers
+from prodwheels.check.targets import coverage_of
+from prodwheels.wheelset.coverage import Cover
+from prodwheels.wheelset.findings import Finding
 
 __all__ = [
     "CODES",

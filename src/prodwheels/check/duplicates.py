@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from prodwheels.check.imports import Rehearsal
+from prodwheels.check.imports import ImportSimulation
 from prodwheels.check.install import Install
-from prodwheels.check.model import Finding, error_if, listing
 from prodwheels.linkage import Library
 from prodwheels.scan import WheelReport
+from prodwheels.wheelset.findings import Finding, error_if, listing
 
 # Runtimes that own the threads, the GPU or LLVM's options, whatever hash was added to their name.
 _UNIQUE = re.compile(
@@ -17,13 +17,13 @@ _OPENMP = ("gomp", "omp", "iomp5")
 _ONE_COPY = "Ship one copy, and let every wheel take it from there with `prodwheels repair --with`."
 
 
-def check_duplicates(rehearsal: Rehearsal) -> Iterator[Finding]:
-    install = rehearsal.install
-    uses = [use for use in rehearsal.uses if use.matters]
+def check_duplicates(simulation: ImportSimulation) -> Iterator[Finding]:
+    install = simulation.install
+    uses = [use for use in simulation.uses if use.matters]
     in_use = {library for use in uses for library in use.load.scope}
     outside = {link.name for use in uses for link in use.load.links if link.via == "external"}
     # What is mapped together for certain. A file that nothing links may be a mere leftover.
-    together = [process.imported for process in rehearsal.processes]
+    together = [process.imported for process in simulation.processes]
     together += [frozenset(use.load.scope[1:]) for use in uses if use.role == "library"]
     processes: dict[Library, set[int]] = {}
     for number, libraries in enumerate(together):
@@ -46,7 +46,7 @@ def check_duplicates(rehearsal: Rehearsal) -> Iterator[Finding]:
             message += "; a process must have only one copy of this runtime"
         severity = error_if(twice or conflict)
         yield install.finding("duplicate-library", severity, copies[0], message, _ONE_COPY)
-    yield from _mixed_openmp(rehearsal)
+    yield from _mixed_openmp(simulation)
 
 
 def check_paths(install: Install) -> Iterator[Finding]:
@@ -83,12 +83,12 @@ def _groups(install: Install) -> Iterator[Sequence[Library]]:
     yield from groups.values()
 
 
-def _mixed_openmp(rehearsal: Rehearsal) -> Iterator[Finding]:
-    for process in rehearsal.processes:
+def _mixed_openmp(simulation: ImportSimulation) -> Iterator[Finding]:
+    for process in simulation.processes:
         loaded = sorted(process.imported, key=lambda library: library.path)
         found = {_runtime(lib.name): lib for lib in loaded if _runtime(lib.name) in _OPENMP}
         if len(found) > 1:
             first, *others = found.values()
             message = f"it is loaded beside {listing(lib.name for lib in others)}, another OpenMP"
             fix = "Build everything with one compiler's OpenMP, or each starts a thread per core."
-            yield rehearsal.install.finding("duplicate-library", "warning", first, message, fix)
+            yield simulation.install.finding("duplicate-library", "warning", first, message, fix)

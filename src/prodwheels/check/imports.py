@@ -7,11 +7,12 @@ from fnmatch import fnmatchcase
 from typing import Literal
 
 from prodwheels.check.install import Install
-from prodwheels.check.model import Code, Finding
+from prodwheels.check.model import Code
 from prodwheels.check.registry import Registry
 from prodwheels.check.sources import Preloads, read_preloads
 from prodwheels.linkage import Library, Load, Loader, dependencies_first
 from prodwheels.scan import WheelReport
+from prodwheels.wheelset.findings import Finding
 
 # "import": opened when the wheel is imported. "library": may be opened at any time after that.
 # "spare": part of a supplier's wheel that nothing in the install links. "program": is started.
@@ -42,7 +43,7 @@ class Use:
         return self.role in ("import", "library")
 
 
-class Rehearsal:
+class ImportSimulation:
     """`uses` holds every load that was tried, and `findings` the preloads that cannot work."""
 
     def __init__(self, install: Install) -> None:

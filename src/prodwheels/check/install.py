@@ -2,15 +2,16 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from prodwheels import manylinux
 from prodwheels.binary import FormatError
-from prodwheels.check.model import Code, Finding, Severity
-from prodwheels.check.needs import Need, extras_of
+from prodwheels.check.model import Code
 from prodwheels.linkage import Library, Loader, WheelFiles, by_name
 from prodwheels.scan import Binary, WheelReport, installed_path
+from prodwheels.wheelset.findings import Finding, Severity
+from prodwheels.wheelset.requirements import dependencies_of, extras_of, walk_requirements
 
 _MODULE = re.compile(r"(\w+)(\.cpython-[\w-]+|\.pypy[\w-]+|\.abi3)?\.so")
 
@@ -19,10 +20,10 @@ class Install:
     def __init__(
         self,
         wheels: Sequence[WheelReport],
-        needs: Mapping[WheelReport, Sequence[Need]],
         allow_external: Sequence[str] = (),
     ) -> None:
-        self.wheels, self.needs, self._allowed = wheels, needs, allow_external
+        self.wheels, self._allowed = wheels, allow_external
+        self.needs = {wheel: dependencies_of(wheel) for wheel in wheels}
         self.named = {wheel.name: wheel for wheel in wheels}
         self.paths = {w: [installed_path(member.name) for member in w.members] for w in wheels}
         placed = {
@@ -42,7 +43,7 @@ class Install:
             self.libraries[wheel].append(library)
         self.providers = by_name(self.wheel_of)
         self.extensions = {lib for lib, binary in self.binary_of.items() if _is_extension(binary)}
-        required = {need.name for w in wheels for need in needs[w] if need.name != w.name}
+        required = {need.name for w in wheels for need in self.needs[w] if need.name != w.name}
         # Wheels that are there for other wheels' sake, and offer only libraries.
         self.suppliers = {
             wheel
@@ -69,15 +70,11 @@ class Install:
     ) -> list[tuple[WheelReport, str]]:
         """The same, with each extra of each wheel that is asked for on the way."""
         first = ("", *sorted(extras_of(wheel) if extras is None else extras))
-        queue = [(wheel, extra) for extra in first]
-        seen = set(queue)
-        for current, extra in queue:
-            for need in self.needs[current]:
-                if extra in need.under and (other := self.named.get(need.name)):
-                    steps = [(other, name) for name in ("", *sorted(need.wanted_extras))]
-                    queue += [step for step in steps if step not in seen]
-                    seen.update(steps)
-        return queue
+        return walk_requirements(
+            [(wheel, extra) for extra in first],
+            self.needs.__getitem__,
+            lambda _, need: self.named.get(need.name),
+        )
 
     def finding(
         self, code: Code, severity: Severity, library: Library, message: str, fix: str

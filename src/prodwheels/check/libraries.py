@@ -3,11 +3,12 @@
 import posixpath
 from collections.abc import Iterator
 
-from prodwheels.check.imports import Rehearsal, Use
+from prodwheels.check.imports import ImportSimulation, Use
 from prodwheels.check.install import Install
-from prodwheels.check.model import Code, Finding, error_if, listing
+from prodwheels.check.model import Code
 from prodwheels.linkage import Library, Link, is_relocatable
 from prodwheels.scan import WheelReport
+from prodwheels.wheelset.findings import Finding, error_if, listing
 
 _WHY_IT_MAY_PASS = {
     "spare": "; nothing in the set links this library",
@@ -16,30 +17,30 @@ _WHY_IT_MAY_PASS = {
 _REPAIR = "`prodwheels repair WHEEL --with PROVIDERS`"
 
 
-def check_libraries(rehearsal: Rehearsal) -> Iterator[Finding]:
-    install = rehearsal.install
-    yield from rehearsal.findings
+def check_libraries(simulation: ImportSimulation) -> Iterator[Finding]:
+    install = simulation.install
+    yield from simulation.findings
     stranded: dict[Library, list[str]] = {}
-    for use in rehearsal.uses:
+    for use in simulation.uses:
         new = set(use.load.new)
         for link in use.load.missing:
             if link.needed_by in new:
-                yield _not_found(rehearsal, use, link)
+                yield _not_found(simulation, use, link)
                 if use.matters:
                     stranded.setdefault(link.needed_by, []).append(link.name)
     for library in install.wheel_of:
         yield from _builder_paths(install, library, stranded.get(library, []))
-    yield from _undeclared(rehearsal)
-    yield from _dlopen_names(rehearsal)
-    for wheel, preloads in rehearsal.preloads.items():
+    yield from _undeclared(simulation)
+    yield from _dlopen_names(simulation)
+    for wheel, preloads in simulation.preloads.items():
         for path in preloads.unread:
             message = "what it preloads is not given by a literal, in syntax that can be read here"
             fix = f"Write the list as a literal, or let {_REPAIR} write the preloads."
             yield Finding("unchecked", "warning", wheel.path.name, path, message, fix)
 
 
-def _not_found(rehearsal: Rehearsal, use: Use, link: Link) -> Finding:
-    install, library, name = rehearsal.install, link.needed_by, link.name
+def _not_found(simulation: ImportSimulation, use: Use, link: Link) -> Finding:
+    install, library, name = simulation.install, link.needed_by, link.name
     candidates = install.providers.get(posixpath.basename(name), ())
     shipped = [other for other in candidates if other.elf.machine == library.elf.machine]
     code: Code
@@ -48,7 +49,7 @@ def _not_found(rehearsal: Rehearsal, use: Use, link: Link) -> Finding:
         code, (cause, fix) = "missing-library", _missing(install, name, absent)
     else:
         code, (cause, fix) = "unreachable-library", _unreachable(install, library, shipped[0])
-        if idle := rehearsal.preloads[use.process.wheel].idle:
+        if idle := simulation.preloads[use.process.wheel].idle:
             cause += f" (nothing imports {listing(idle)})"
     message = f"{library.name} needs {name}, {cause}{_WHY_IT_MAY_PASS.get(use.role, '')}"
     return install.finding(code, error_if(use.matters), library, message, fix)
@@ -106,11 +107,11 @@ def _builder_paths(install: Install, library: Library, not_found: list[str]) -> 
     yield install.finding("builder-path", error_if(bool(not_found)), library, message, fix)
 
 
-def _undeclared(rehearsal: Rehearsal) -> Iterator[Finding]:
+def _undeclared(simulation: ImportSimulation) -> Iterator[Finding]:
     """A library that is in the set, but that pip would not install for the wheel that needs it."""
-    install = rehearsal.install
+    install = simulation.install
     borrowed: dict[WheelReport, dict[WheelReport, Link]] = {}
-    for use in rehearsal.uses:
+    for use in simulation.uses:
         if use.matters and use.process.wheel not in install.suppliers:
             links = borrowed.setdefault(use.process.wheel, {})
             for link in use.load.links:
@@ -131,10 +132,10 @@ def _undeclared(rehearsal: Rehearsal) -> Iterator[Finding]:
                 )
 
 
-def _dlopen_names(rehearsal: Rehearsal) -> Iterator[Finding]:
-    install = rehearsal.install
+def _dlopen_names(simulation: ImportSimulation) -> Iterator[Finding]:
+    install = simulation.install
     versioned = {f"{n.partition('.so.')[0]}.so": n for n in install.providers if ".so." in n}
-    in_use = {lib for use in rehearsal.uses if use.matters for lib in use.load.scope}
+    in_use = {lib for use in simulation.uses if use.matters for lib in use.load.scope}
     for library, binary in install.binary_of.items():
         names = [
             name

@@ -1,8 +1,11 @@
 """What a check reports."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, get_args
+
+from prodwheels.wheelset.coverage import Cover
+from prodwheels.wheelset.findings import Finding
 
 Code = Literal[
     "missing-library",
@@ -27,27 +30,6 @@ Code = Literal[
     "unchecked",
 ]
 CODES: tuple[Code, ...] = get_args(Code)
-Severity = Literal["error", "warning"]
-
-_LISTED = 4
-
-
-@dataclass(frozen=True)
-class Finding:
-    code: Code
-    severity: Severity
-    wheel: str  # Its file name; empty if the finding is about the whole set.
-    file: str  # In the wheel; empty if the finding is about the whole wheel.
-    message: str
-    fix: str
-
-
-@dataclass(frozen=True)
-class Cover:
-    """How one library or folder of kernel data serves one target."""
-
-    status: Literal["full", "partial", "none"]
-    code: tuple[str, ...]  # The kinds of code that run on the target.
 
 
 @dataclass(frozen=True)
@@ -74,14 +56,3 @@ class CheckReport:
             "findings": [asdict(finding) for finding in self.findings],
             "coverage": [asdict(row) for row in self.coverage],
         }
-
-
-def error_if(condition: bool) -> Severity:
-    return "error" if condition else "warning"
-
-
-def listing(names: Iterable[object], limit: int = _LISTED) -> str:
-    """The first few names, and how many more there are."""
-    distinct = list(dict.fromkeys(map(str, names)))
-    more = len(distinct) - limit
-    return ", ".join(distinct) if more <= 1 else f"{', '.join(distinct[:limit])} and {more} more"

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from prodwheels.check.install import Install
-from prodwheels.check.model import Finding, listing
 from prodwheels.scan import Rules, WheelReport
 from prodwheels.targets import Target, by_backend
+from prodwheels.vendors import vendor
+from prodwheels.wheelset.findings import Finding, listing
 
 
 def check_features(
@@ -44,7 +45,7 @@ def check_vendors(
     wheels: Sequence[WheelReport], served: set[str], targets: Sequence[Target]
 ) -> Iterator[Finding]:
     for backend, asked in by_backend(targets).items():
-        if backend != "cpu" and backend not in served:
+        if vendor(backend).has_gpus and backend not in served:
             message = f"no wheel in the set has any code for {listing(asked)}"
             fix = "See whether the build found its GPU toolchain, or drop the target."
             yield Finding("missing-target", "error", _only(wheels), "", message, fix)

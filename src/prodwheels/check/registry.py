@@ -6,8 +6,9 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from prodwheels.check.install import Install
-from prodwheels.check.sources import assignments, called_name, literal, parse
+from prodwheels.check.sources import called_name
 from prodwheels.linkage import Library, closure
+from prodwheels.wheelset.python_source import assignments, literal, parse
 
 
 class _Entry(NamedTuple):

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from packaging.version import InvalidVersion, Version
 
-from prodwheels.check.coverage import runs
 from prodwheels.check.install import Install
-from prodwheels.check.model import Finding, Severity, error_if, listing
-from prodwheels.check.needs import Need, extras_of
 from prodwheels.scan import WheelReport
 from prodwheels.targets import Gfx, Target
+from prodwheels.wheelset.coverage import serves
+from prodwheels.wheelset.findings import Finding, Severity, error_if, listing
+from prodwheels.wheelset.requirements import Dependency, extras_of
 
 
 def check_requirements(
@@ -23,11 +23,17 @@ def check_requirements(
             severity = error_if(is_ours or any((wheel, extra) in asked for extra in need.under))
             who = "it" if "" in need.under else f"its extra '{min(need.under)}'"
             candidates = whole_set.get(need.name, ())
-            accepted = [other for other in candidates if need.accepts(other)]
+            accepted = [other for other in candidates if need.accepts(other.version)]
             if candidates and not accepted:
                 have = listing(other.version for other in candidates)
                 message = f"{who} requires {need}, but the set has {need.name} {have}"
                 yield _finding(severity, wheel, message, "Build the two together, or mend the pin.")
+            elif accepted and not any(wheel.variant.installs_beside(o.variant) for o in accepted):
+                message = (
+                    f"{who} requires {need}, but the set has that only for another Python or "
+                    f"architecture: {listing(other.path.name for other in accepted)}"
+                )
+                yield _finding(severity, wheel, message, f"Add a {need.name} that matches it.")
             elif is_ours and not candidates:
                 message = f"{who} requires {need}, which is not in the set"
                 fix = "Add that wheel: a release that lacks a part cannot be installed."
@@ -75,7 +81,7 @@ def _asked_through(install: Install, wheel: WheelReport) -> list[tuple[WheelRepo
     return install.requested(wheel, () if wheel in install.suppliers else None)
 
 
-def _is_sibling(wheel: WheelReport, need: Need) -> bool:
+def _is_sibling(wheel: WheelReport, need: Dependency) -> bool:
     """A pin on the wheel's own version, or on a local one, names a part of the same release."""
     for specifier in need.requirement.specifier:
         try:
@@ -93,7 +99,7 @@ def _is_sibling(wheel: WheelReport, need: Need) -> bool:
 
 def _serves(device: WheelReport, gpus: Iterable[Target]) -> bool:
     codes = [code for data in device.kernel_data for code in data.code.counts]
-    return not gpus or any(runs(gpu, code) for gpu in gpus for code in codes)
+    return not gpus or any(serves(codes, gpu) for gpu in gpus)
 
 
 def _finding(severity: Severity, wheel: WheelReport, message: str, fix: str) -> Finding:

@@ -9,20 +9,21 @@ from prodwheels.archive import DamagedArchive
 from prodwheels.check import promises
 from prodwheels.check.demands import Demands
 from prodwheels.check.duplicates import check_duplicates, check_paths
-from prodwheels.check.imports import Rehearsal
+from prodwheels.check.imports import ImportSimulation
 from prodwheels.check.install import Install
 from prodwheels.check.libraries import check_libraries
-from prodwheels.check.model import CODES, CheckReport, Coverage, Finding
-from prodwheels.check.needs import Need, read_needs
+from prodwheels.check.model import CODES, CheckReport, Coverage
 from prodwheels.check.requirements import check_device_wheels, check_requirements
 from prodwheels.check.symbols import check_symbols
 from prodwheels.check.tags import check_tags
 from prodwheels.check.targets import TargetCheck
-from prodwheels.check.variants import group_installs
 from prodwheels.check.wheel import REPACK, check_wheel
 from prodwheels.errors import refuse_unknown
 from prodwheels.scan import Rules, WheelReport, bundled_evidence, scan_wheels
 from prodwheels.targets import Target
+from prodwheels.wheelset.findings import Finding
+from prodwheels.wheelset.grouping import group_installs, index_by_name
+from prodwheels.wheelset.requirements import requirements_of
 
 
 def check_wheels(
@@ -82,21 +83,21 @@ def check_reports(
     demands: Demands,
 ) -> CheckReport:
     findings = [finding for wheel in wheels for finding in check_wheel(wheel)]
-    needs: dict[WheelReport, list[Need]] = {}
-    by_name: dict[str, list[WheelReport]] = {}
     for wheel in wheels:
-        by_name.setdefault(wheel.name, []).append(wheel)
-        needs[wheel], invalid = read_needs(wheel)
-        findings += (_invalid_requirement(wheel, line) for line in invalid)
-    installs = [Install(group, needs, allow_external) for group in group_installs(wheels, needs)]
+        findings += (_invalid_requirement(wheel, line) for line in requirements_of(wheel).invalid)
+    by_name = index_by_name(wheels)
+    installs = [
+        Install([wheel for wheel in wheels if wheel in group], allow_external)
+        for group in group_installs(wheels)
+    ]
     coverage: dict[tuple[str, str], Coverage] = {}
     served: set[str] = set()
     for install in installs:
-        rehearsal = Rehearsal(install)
-        gpu = TargetCheck(rehearsal, targets, demands)
-        findings += (*_check_install(rehearsal, gpu), *check_requirements(install, by_name))
+        simulation = ImportSimulation(install)
+        gpu = TargetCheck(simulation, targets, demands)
+        findings += (*_check_install(simulation, gpu), *check_requirements(install, by_name))
         coverage |= {(row.wheel, row.file): row for row in gpu.table()}
-        served.update(holder.backend for holder in gpu.holders)
+        served.update(file.backend for file in gpu.files)
     if demands.gpu_code:
         findings += promises.check_vendors(wheels, served, targets)
     findings += promises.check_features(installs, list(rules), rules)
@@ -105,11 +106,11 @@ def check_reports(
     return CheckReport(names, _in_order(findings), tuple(coverage.values()))
 
 
-def _check_install(rehearsal: Rehearsal, gpu: TargetCheck) -> Iterator[Finding]:
-    install = rehearsal.install
-    yield from check_libraries(rehearsal)
-    yield from check_symbols(rehearsal)
-    yield from check_duplicates(rehearsal)
+def _check_install(simulation: ImportSimulation, gpu: TargetCheck) -> Iterator[Finding]:
+    install = simulation.install
+    yield from check_libraries(simulation)
+    yield from check_symbols(simulation)
+    yield from check_duplicates(simulation)
     yield from check_paths(install)
     yield from check_tags(install)
     yield from gpu.findings()

@@ -3,23 +3,20 @@
 import ast
 import posixpath
 import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from prodwheels.scan import WheelReport, installed_path
+from prodwheels.wheelset.python_source import assignments, literal, parse
+from prodwheels.wheelset.shim import parse_shim
 
 _SHIM = re.compile(r"(_\w+_preload)/__init__\.py")
-_SHIM_FORMAT = 1
 _SDK_CALLS = ("initialize_process", "preload_libraries")
 _LIBRARY_NAME = re.compile(r"[\w+.*?\[\]-]+\.so[\d.*?\[\]-]*")
 _OPENERS = (b"CDLL", b"LoadLibrary", b"load_library")
 _MAX_TEXT = 512
 _MAX_MENTIONED = 1024
-_MAX_TOKENS = 200_000  # Each can take half a kilobyte in a syntax tree.
-_TOKEN = re.compile(rb"\w+|\S")
 
 
 class ShimRow(NamedTuple):
@@ -65,39 +62,13 @@ def read_preloads(wheel: WheelReport) -> Preloads:
             queue += sorted(p for part in module.split(".") for p in waiting.pop(part, ()))
         if tree is None:
             words = (*_OPENERS, *map(str.encode, _SDK_CALLS))
-            found.unread += [path] * (_is_hook(path) or any(word in texts[path] for word in words))
+            if _is_hook(path) or any(word in texts[path] for word in words):
+                found.unread.append(path)
         elif _SHIM.fullmatch(path):
             _read_shim(path, tree, found)
         elif not path.startswith("rocm_sdk") and "_preload/" not in path:
             _read_calls(path, nodes, texts[path], found)
     found.idle = sorted(path for paths in waiting.values() for path in paths if _is_hook(path))
-    return found
-
-
-def parse(text: bytes) -> ast.Module | None:
-    if len(text) > _MAX_TOKENS and next(islice(_TOKEN.finditer(text), _MAX_TOKENS, None), None):
-        return None
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
-
-
-def literal(node: ast.expr | None) -> Any:
-    """The value of an expression, or None if it takes running to tell."""
-    try:
-        return ast.literal_eval(node) if node else None
-    except (ValueError, TypeError, RecursionError, MemoryError):
-        return None
-
-
-def assignments(nodes: list[Any]) -> dict[str, ast.expr]:
-    found = {}
-    for node in nodes:
-        match node:
-            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
-                found.update({name: value} if value else {})
     return found
 
 
@@ -133,19 +104,14 @@ def _plain_imports(text: bytes) -> Iterator[str]:
 
 
 def _read_shim(path: str, tree: ast.Module, found: Preloads) -> None:
-    values = assignments(tree.body)
-    version, imports, rows = (literal(values.get(n)) for n in ("FORMAT", "IMPORTS", "LIBRARIES"))
-    if version != _SHIM_FORMAT or not isinstance(rows, tuple) or not isinstance(imports, tuple):
+    if not (shim := parse_shim(tree)):
         found.unread.append(path)
         return
-    found.imports += map(str, imports)
-    for row in rows:
-        match row:
-            case (str(soname), str(distribution), str(package), str(file), _, is_global):
-                where = f"{package}/{file}"
-                found.rows.append(ShimRow(path, soname, distribution, where, bool(is_global)))
-            case _:
-                found.unread.append(path)
+    found.imports += shim.imports
+    found.rows += (
+        ShimRow(path, row.soname, row.distribution, f"{row.package}/{row.path}", row.is_global)
+        for row in shim.libraries
+    )
 
 
 def _read_calls(path: str, nodes: list[ast.AST], text: bytes, found: Preloads) -> None:

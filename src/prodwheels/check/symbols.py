@@ -5,10 +5,10 @@ from collections.abc import Container, Iterator
 from prodwheels import manylinux
 from prodwheels.binary import FormatError, Symbol
 from prodwheels.check import system
-from prodwheels.check.imports import Process, Rehearsal, Use
+from prodwheels.check.imports import ImportSimulation, Process, Use
 from prodwheels.check.install import Install
-from prodwheels.check.model import Finding, error_if, listing
 from prodwheels.linkage import Library, closure
+from prodwheels.wheelset.findings import Finding, error_if, listing
 
 _Definitions = dict[str, list[tuple[Library, Symbol]]]
 
@@ -17,8 +17,8 @@ _REBUILD = "Build it against the very wheels that it ships with, and pin them."
 _LINKER_SYMBOLS = frozenset(("_init", "_fini", "_edata", "_end", "_etext", "__bss_start"))
 
 
-def check_symbols(rehearsal: Rehearsal) -> Iterator[Finding]:
-    install = rehearsal.install
+def check_symbols(simulation: ImportSimulation) -> Iterator[Finding]:
+    install = simulation.install
     wanted = {library: list(_references(install, library)) for library in install.wheel_of}
     names = {symbol.name for symbols in wanted.values() for symbol in symbols}
     definitions: _Definitions = {}
@@ -28,10 +28,10 @@ def check_symbols(rehearsal: Rehearsal) -> Iterator[Finding]:
                 definitions.setdefault(symbol.name, []).append((library, symbol))
         except FormatError as error:
             yield install.finding("damaged-elf", "error", library, error.message, error.hint)
-    for use in rehearsal.uses:
+    for use in simulation.uses:
         yield from _versions(install, use)
         yield from _unresolved(install, use, wanted, definitions)
-    for process in rehearsal.processes:
+    for process in simulation.processes:
         yield from _clashes(install, process)
 
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from prodwheels import manylinux
 from prodwheels.check.install import Install
-from prodwheels.check.model import Finding, error_if, listing
 from prodwheels.linkage import Library
 from prodwheels.manylinux import Glibc
 from prodwheels.scan import Binary, WheelReport
+from prodwheels.wheelset.findings import Finding, error_if, listing
 
 _ANY_SYSTEM: Glibc = (0, 0)
 _NO_SYSTEM: Glibc = (1000, 0)

@@ -1,25 +1,23 @@
 """Which libraries of an install nothing in it uses."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from prodwheels.binary import short_name
-from prodwheels.check.imports import Rehearsal
+from prodwheels.check.imports import ImportSimulation
 from prodwheels.linkage import Library, dependencies_first
 from prodwheels.scan import WheelReport
+from prodwheels.vendors import vendor_of_runtime_wheel
 
-_RUNTIME_WHEEL = re.compile(r"rocm(-sdk-.*)?|nvidia-.*")
 
-
-def unused_libraries(rehearsal: Rehearsal, will_use: Sequence[str] | None) -> set[Library]:
+def unused_libraries(simulation: ImportSimulation, will_use: Sequence[str] | None) -> set[Library]:
     """The suppliers' libraries that no package links, preloads or names for `dlopen`.
 
     `will_use` has the short names that a package yet to be built needs. With neither that nor a
     package, the suppliers are themselves the product, and all of them counts.
     """
-    install = rehearsal.install
-    runtime = {wheel for wheel in install.wheels if _RUNTIME_WHEEL.fullmatch(wheel.name)}
-    packages = [p for p in rehearsal.processes if p.wheel not in runtime | install.suppliers]
+    install = simulation.install
+    runtime = {wheel for wheel in install.wheels if vendor_of_runtime_wheel(wheel.name)}
+    packages = [p for p in simulation.processes if p.wheel not in runtime | install.suppliers]
     if not packages and will_use is None:
         return set()
     named: dict[str, list[Library]] = {}
@@ -32,7 +30,7 @@ def unused_libraries(rehearsal: Rehearsal, will_use: Sequence[str] | None) -> se
 
     def reached_from(wheels: Sequence[WheelReport]) -> set[Library]:
         roots = [library for wheel in wheels for library in install.libraries[wheel]]
-        roots += [lib for p in rehearsal.processes if p.wheel in wheels for lib in p.imported]
+        roots += [lib for p in simulation.processes if p.wheel in wheels for lib in p.imported]
         roots += [library for name in will_use or () for library in named.get(short_name(name), ())]
         return set(dependencies_first(roots, lambda library: list(opened_by(library))))
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from prodwheels.archive.zipformat import DESCRIPTOR_FLAG
-from prodwheels.check.model import Code, Finding, Severity
+from prodwheels.check.model import Code
 from prodwheels.scan import WheelReport
+from prodwheels.wheelset.findings import Finding, Severity
 
 REPACK = "Download or build the wheel again; `prodwheels pack` writes a sound archive."
 _RELINK = "Link it again. If a tool such as patchelf edited it, use a newer one."

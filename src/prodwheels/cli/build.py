@@ -123,10 +123,8 @@ def _make_writable(folder: Path, flag: str) -> None:
 def _render(result: "BuildResult", output_dir: Path, console: "Console") -> None:
     from rich.filesize import decimal
 
-    from prodwheels.pipeline.proof import described
-
-    for finding in result.findings:
-        console.print(f"{finding['severity']}: {described(finding)}", style="yellow")
+    for finding in result.warnings:
+        console.print(f"{finding.severity}: {finding.line}", style="yellow")
     if compiles := result.cache_counts.total():
         hits = result.cache_counts["hits"]
         console.print(f"Compiler cache: {hits} of {compiles} compiles hit ({hits / compiles:.0%})")

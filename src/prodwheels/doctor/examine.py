@@ -8,15 +8,17 @@ from pathlib import Path
 from prodwheels import manylinux
 from prodwheels.doctor.kernels import kernel_problems
 from prodwheels.doctor.libraries import Replay, shadowing_problems
-from prodwheels.doctor.model import Diagnosis, ModuleReport, Problem
+from prodwheels.doctor.model import Diagnosis, ModuleReport
 from prodwheels.doctor.requirements import Stack, pip_install, stack_of
 from prodwheels.doctor.trace import Trace, trace_import
 from prodwheels.environment.gpus import detect_gpus
 from prodwheels.environment.survey import Survey, survey
 from prodwheels.errors import InputError
 from prodwheels.targets import Target
+from prodwheels.vendors import all_vendors
+from prodwheels.wheelset.findings import Finding
 
-_VENDOR = ("rocm", "nvidia-", "cuda-", "amd-")
+_VENDOR = tuple(prefix for one in all_vendors() for prefix in one.wheel_prefixes)
 _SHIM = re.compile(r"_\w+_preload/__init__\.py|\w+/_rocm_init\.py")
 _TOP_LEVEL = re.compile(r"([a-zA-Z]\w*)(/__init__\.py|\.py|\.[\w.-]*so)")
 _RELEVANT = re.compile(r"LD_(LIBRARY_PATH|PRELOAD)|PYTHONPATH|(ROCM|ROCR|HIP|HSA|CUDA)_\w+")
@@ -59,7 +61,7 @@ def _gpu_modules(found: Survey) -> list[str]:
         if not one.name.startswith(_VENDOR)
         and one.libraries
         and (
-            any(requirement.name.lower().startswith(_VENDOR) for requirement in one.requires)
+            any(dependency.name.startswith(_VENDOR) for dependency in found.dependencies_of(one))
             or any(map(_SHIM.fullmatch, one.files))
         )
     ]
@@ -80,7 +82,9 @@ def _report(
     if trace.outcome != "imported":
         for name, needers in sorted(replay.missing(stack.distributions).items()):
             message = f"{name} is not found; it is needed by {', '.join(sorted(needers))}"
-            causes.append(Problem("missing-library", "error", message, _supply(name, stack, found)))
+            causes.append(
+                Finding.general("missing-library", "error", message, _supply(name, stack, found))
+            )
     causes += shadowing_problems(winners, found, stack.distributions)
     problems = [*_failure(module, trace, causes, stack, found), *causes]
     problems += kernel_problems(replay.loaded, stack.distributions, found, gpus)
@@ -88,8 +92,8 @@ def _report(
 
 
 def _failure(
-    module: str, trace: Trace, causes: list[Problem], stack: Stack, found: Survey
-) -> Iterator[Problem]:
+    module: str, trace: Trace, causes: list[Finding], stack: Stack, found: Survey
+) -> Iterator[Finding]:
     if trace.outcome == "imported":
         return
     if trace.outcome == "raised":
@@ -110,7 +114,7 @@ def _failure(
         fix += "  # then check the GPU driver" if trace.inside else ""
     else:
         fix = "Report it to that module's maintainers, with the output of doctor --json."
-    yield Problem(f"import-{trace.outcome}", "error", message, fix)
+    yield Finding.general(f"import-{trace.outcome}", "error", message, fix)
 
 
 def _supply(name: str, stack: Stack, found: Survey) -> str:

@@ -3,15 +3,16 @@
 import os
 import re
 import shlex
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from prodwheels import manylinux, process
-from prodwheels.doctor.model import Problem, Winner
+from prodwheels import manylinux
+from prodwheels.doctor.model import Winner
 from prodwheels.doctor.trace import Trace
 from prodwheels.environment.survey import Installed, Survey
 from prodwheels.linkage import DiskFiles, Library, Link, Loader, by_name, closure
+from prodwheels.linkage.system import cached_folders, copies_in, library_path
+from prodwheels.wheelset.findings import Finding
 
 _WHY = {
     "path": "{by} names it by its path",
@@ -23,29 +24,18 @@ _WHY = {
 _STANDARD_LIBRARY = re.compile(r"/lib-dynload/|/libpython\d")
 
 
-def _system_path() -> list[str]:
-    ldconfig = shutil.which("ldconfig", path="/usr/sbin:/sbin:/usr/bin")
-    cache = process.run([ldconfig, "-p"], env={}, check=False).stdout if ldconfig else ""
-    folders = (os.path.dirname(path) for path in re.findall(r"=> (/.+)", cache))
-    return list(dict.fromkeys((*folders, "/lib64", "/usr/lib64", "/lib", "/usr/lib")))
-
-
-def _listed(variable: str, separators: str) -> list[str]:
-    return [entry for entry in re.split(separators, os.environ.get(variable, "")) if entry]
-
-
 class Replay:
     def __init__(self, survey: Survey, trace: Trace) -> None:
         self._survey, self._trace, self._files = survey, trace, DiskFiles()
-        self._library_path = [os.path.abspath(p) for p in _listed("LD_LIBRARY_PATH", "[:;]")]
-        self._system_path = _system_path()
+        self._library_path = [os.path.abspath(p) for p in library_path(os.environ)]
+        self._system_path = cached_folders()
         self._loader = Loader(
             self._files, library_path=self._library_path, system_path=self._system_path
         )
         self._why: dict[Library, str] = {}
         self._missing: list[Link] = []
         self.loaded = [found for path in trace.initialised if (found := self._files.find(path))]
-        for name in _listed("LD_PRELOAD", "[: ]"):
+        for name in os.environ.get("LD_PRELOAD", "").replace(":", " ").split():
             self._open(name, "LD_PRELOAD names it")
         self._open(os.path.realpath(survey.executable), "it is the interpreter")
         for name, opener in trace.opened:
@@ -82,11 +72,11 @@ class Replay:
                 manylinux.is_system_library(library.name) or _STANDARD_LIBRARY.search(library.path)
             ):
                 continue
-            places = [
-                f"{folder}/{library.name}" for folder in self._library_path + self._system_path
-            ]
-            places += installed.get(library.name, []) if library.elf.soname else []
-            copies = {found.path for path in places if (found := self._files.find(path))}
+            folders = [*self._library_path, *self._system_path]
+            folders += map(
+                os.path.dirname, installed.get(library.name, []) if library.elf.soname else []
+            )
+            copies = {found.path for found in copies_in(self._files, folders, library.name)}
             why = self._why.get(library, "loaded with another library")
             others = tuple(sorted(copies - {library.path}))
             wheel = owner.name if owner else None
@@ -110,18 +100,18 @@ class Replay:
 
     def _on_this_machine(self, name: str) -> bool:
         folders = (*self._library_path, *self._system_path)
-        return any(self._files.find(f"{folder}/{name}") for folder in folders)
+        return bool(copies_in(self._files, folders, name))
 
 
 def shadowing_problems(
     winners: Sequence[Winner], survey: Survey, stack: Sequence[Installed]
-) -> Iterator[Problem]:
+) -> Iterator[Finding]:
     paths: dict[str, list[str]] = {}
     for winner in winners:
         paths.setdefault(winner.name, []).append(winner.path)
         beaten = [copy for copy in winner.other_copies if survey.owners.get(copy) in stack]
         if beaten and survey.owners.get(winner.path) not in stack:
-            yield Problem(
+            yield Finding.general(
                 "shadowed-library",
                 "warning",
                 f"{winner.path} is used instead of {beaten[0]}: {winner.why}",
@@ -130,7 +120,9 @@ def shadowing_problems(
     for name, copies in paths.items():
         if len(copies) > 1 and ".cpython-" not in name and ".abi3." not in name:
             message = f"{name} is loaded twice: {' and '.join(copies)}"
-            yield Problem("duplicate-library", "warning", message, "Uninstall one of the copies.")
+            yield Finding.general(
+                "duplicate-library", "warning", message, "Uninstall one of the copies."
+            )
 
 
 def _unshadow(winner: Winner, stack: Sequence[Installed]) -> str:
@@ -138,8 +130,8 @@ def _unshadow(winner: Winner, stack: Sequence[Installed]) -> str:
         return "unset LD_PRELOAD"
     if "LD_LIBRARY_PATH" in winner.why:
         folder = os.path.dirname(winner.path)
-        kept = [p for p in _listed("LD_LIBRARY_PATH", "[:;]") if os.path.realpath(p) != folder]
-        if kept and kept != _listed("LD_LIBRARY_PATH", "[:;]"):
+        kept = [p for p in library_path(os.environ) if os.path.realpath(p) != folder]
+        if kept and kept != library_path(os.environ):
             return f"export LD_LIBRARY_PATH={shlex.quote(':'.join(kept))}"
         return "unset LD_LIBRARY_PATH"
     return f"Have {stack[0].name} load its own copy first: prodwheels repair WHEEL --with PROVIDERS"

@@ -1,17 +1,10 @@
 """What the doctor finds."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Any
 
 from prodwheels.doctor.trace import Outcome
-
-
-@dataclass(frozen=True)
-class Problem:
-    code: str
-    severity: Literal["error", "warning"]
-    message: str
-    fix: str
+from prodwheels.wheelset.findings import Finding
 
 
 @dataclass(frozen=True)
@@ -31,7 +24,7 @@ class ModuleReport:
     outcome: Outcome
     output: str
     libraries: tuple[Winner, ...]
-    problems: tuple[Problem, ...]
+    problems: tuple[Finding, ...]
 
 
 @dataclass(frozen=True)

@@ -3,17 +3,15 @@
 import shlex
 from dataclasses import dataclass, field
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-
-from prodwheels.doctor.model import Problem
 from prodwheels.environment.survey import Installed, Survey
+from prodwheels.wheelset.findings import Finding
+from prodwheels.wheelset.requirements import Dependency, walk_requirements
 
 
 @dataclass
 class Stack:
     distributions: list[Installed] = field(default_factory=list)  # The module's own comes first.
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[Finding] = field(default_factory=list)
 
 
 def pip_install(survey: Survey, *arguments: str) -> str:
@@ -21,39 +19,30 @@ def pip_install(survey: Survey, *arguments: str) -> str:
 
 
 def stack_of(module: str, survey: Survey) -> Stack:
-    markers = {
-        "python_full_version": survey.version,
-        "python_version": ".".join(survey.version.split(".")[:2]),
-    }
-    stack, seen = Stack(), set[tuple[str, str]]()
-    pending = [(one, "") for one in survey.distributions.values() if one.provides(module)]
-    for installed, extra in pending:  # Grows as it goes.
-        if (installed.name, extra) in seen:
-            continue
-        seen.add((installed.name, extra))
-        if installed not in stack.distributions:
-            stack.distributions.append(installed)
-        for requirement in installed.requires:
-            if requirement.marker and not requirement.marker.evaluate({**markers, "extra": extra}):
-                continue
-            found = survey.distributions.get(canonicalize_name(requirement.name))
-            problem = _unmet(installed, requirement, found, survey)
-            if problem and problem not in stack.problems:
-                stack.problems.append(problem)
-            if found:
-                pending += [(found, name) for name in ("", *sorted(requirement.extras))]
-    return stack
+    """The distribution that provides a module, and all that it requires."""
+    problems: dict[Finding | None, None] = {}
+
+    def find(owner: Installed, dependency: Dependency) -> Installed | None:
+        found = survey.distributions.get(dependency.name)
+        problems[_unmet(owner, dependency, found, survey)] = None
+        return found
+
+    roots = [(one, "") for one in survey.distributions.values() if one.provides(module)]
+    steps = walk_requirements(roots, survey.dependencies_of, find)
+    return Stack(list(dict.fromkeys(one for one, _ in steps)), list(filter(None, problems)))
 
 
 def _unmet(
-    owner: Installed, requirement: Requirement, found: Installed | None, survey: Survey
-) -> Problem | None:
-    wanted = str(requirement).partition(";")[0].strip()
-    needs, fix = f"{owner.name} {owner.version} needs {wanted}", pip_install(survey, wanted)
+    owner: Installed, dependency: Dependency, found: Installed | None, survey: Survey
+) -> Finding | None:
+    needs = f"{owner.name} {owner.version} needs {dependency}"
+    fix = pip_install(survey, str(dependency))
     if found is None:
-        return Problem("missing-requirement", "error", f"{needs}, which is not installed", fix)
-    if not requirement.specifier.contains(found.version, prereleases=True):
-        return Problem(
+        return Finding.general(
+            "missing-requirement", "error", f"{needs}, which is not installed", fix
+        )
+    if not dependency.accepts(found.version):
+        return Finding.general(
             "version-conflict", "error", f"{needs}, but {found.version} is installed", fix
         )
     return None

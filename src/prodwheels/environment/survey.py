@@ -11,11 +11,11 @@ from functools import cached_property
 from importlib.metadata import PathDistribution
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from prodwheels import process
 from prodwheels.errors import InputError
+from prodwheels.wheelset.requirements import Dependency, parse_requirements, python_markers
 
 _ASK = """
 import json, platform
@@ -33,7 +33,7 @@ class Installed:
 
     name: str
     version: str
-    requires: tuple[Requirement, ...]
+    requires: tuple[str, ...]  # Its Requires-Dist lines.
     extras: tuple[str, ...]
     info: Path
 
@@ -64,6 +64,9 @@ class Survey:
     glibc: str
     distributions: Mapping[str, Installed]  # The copy of each that comes first on sys.path.
     prefix: Path
+
+    def dependencies_of(self, installed: Installed) -> tuple[Dependency, ...]:
+        return parse_requirements(installed.requires, python_markers(self.version)).dependencies
 
     @cached_property
     def owners(self) -> dict[str, Installed]:
@@ -97,14 +100,13 @@ def survey(python: Path, timeout: float) -> Survey:
 
 def _read(info: Path) -> Installed:
     name, _, version = info.stem.partition("-")
-    requires, extras = [], []
+    requires: list[str] = []
+    extras: list[str] = []
     if info.is_file() or any((info / file).is_file() for file in ("METADATA", "PKG-INFO")):
         distribution = PathDistribution(info)
         with suppress(UnicodeDecodeError):
             fields = distribution.metadata
             version = fields.get_all("Version", [version])[0]
             extras = fields.get_all("Provides-Extra", [])
-            for line in distribution.requires or ():
-                with suppress(InvalidRequirement):  # pip would not have honoured it either.
-                    requires.append(Requirement(line))
+            requires = distribution.requires or []
     return Installed(canonicalize_name(name), version, tuple(requires), tuple(extras), info)

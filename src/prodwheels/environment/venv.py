@@ -7,14 +7,25 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from prodwheels import process
+from prodwheels.wheelset.variant import Variant
 
 # Each of these would make a venv read from, or pip write to, somewhere else.
 _LEAKS = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "PIP_TARGET", "PIP_PREFIX", "PIP_USER")
+_ASK_FOR_TAGS = (
+    "import os, sys; print('cp%d%d' % sys.version_info[:2] + sys.abiflags, os.uname()[4])"
+)
 
 
 def isolated_environment() -> dict[str, str]:
     """The user's environment, less whatever would lead a venv back to their packages."""
     return {name: value for name, value in os.environ.items() if name not in _LEAKS}
+
+
+def interpreter_variant(python: Path) -> Variant:
+    """The Python and the architecture that an interpreter's own wheels are for."""
+    answer = process.run([python, "-I", "-c", _ASK_FOR_TAGS], env=isolated_environment())
+    abi, machine = answer.stdout.split()[-2:]
+    return Variant(pythons=frozenset([abi]), architectures=frozenset([machine]))
 
 
 def pip_command(python: Path) -> list[str]:

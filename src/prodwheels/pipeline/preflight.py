@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -15,19 +14,19 @@ from prodwheels.errors import ProdwheelsError
 from prodwheels.files import read_text, read_toml
 from prodwheels.machine import free_disk_gib
 from prodwheels.pipeline.context import BuildOptions, Context
-from prodwheels.pipeline.proof import Finding, described, findings_of
+from prodwheels.pipeline.proof import findings_of
 from prodwheels.pipeline.stamps import Stamps, digest
 from prodwheels.plan import Plan, Step
 from prodwheels.toolchain import listed_targets, try_compile
+from prodwheels.wheelset.findings import Finding
 
 
-@dataclass(frozen=True)
-class Problem:
-    message: str
-    fix: str
+def obstacle(message: str, fix: str) -> Finding:
+    """An error that stops a build before it compiles."""
+    return Finding.general("preflight", "error", message, fix)
 
 
-def refuse(problems: list[Problem]) -> None:
+def refuse(problems: list[Finding]) -> None:
     if problems:
         listing = "\n\n".join(f"* {p.message}\n  Fix: {p.fix}" for p in dict.fromkeys(problems))
         raise ProdwheelsError(f"nothing was compiled, because:\n\n{listing}")
@@ -39,7 +38,7 @@ def refuse_unknown_waivers(plan: Plan, options: BuildOptions) -> None:
         validate_waivers(waivers, origin)
 
 
-def check_targets(context: Context) -> list[Problem]:
+def check_targets(context: Context) -> list[Finding]:
     """Have the compiler itself accept each target."""
     variant, toolchain = context.variant, context.variant.toolchain
     if toolchain is None:
@@ -58,7 +57,7 @@ def check_targets(context: Context) -> list[Problem]:
         return []
     listed = listed_targets(toolchain, env)
     return [
-        Problem(
+        obstacle(
             f"{toolchain.compiler} ({variant.backend} {toolchain.version}) "
             f"cannot compile for {target}: {error}",
             f"Mend the toolchain, or leave {target} out."
@@ -69,13 +68,13 @@ def check_targets(context: Context) -> list[Problem]:
     ]
 
 
-def check_machine(plan: Plan) -> list[Problem]:
+def check_machine(plan: Plan) -> list[Finding]:
     request, steps = plan.request, plan.steps
     # A step that has begun to compile already holds an unknown part of its share.
     needed = sum(s.recipe.disk for s in steps if not Stamps(s.folder.root).has("compilers"))
     free, memory = free_disk_gib(request.work_dir), request.memory_gib
     problems = [
-        Problem(
+        obstacle(
             f"one {step.recipe.name} compile may take {step.recipe.memory_per_job:g} GiB of "
             f"memory, and {memory:.1f} GiB are available",
             "Free some memory, or give --jobs 1 to try all the same.",
@@ -85,13 +84,13 @@ def check_machine(plan: Plan) -> list[Problem]:
     ]
     if needed > free:
         message = f"the build takes about {needed:g} GiB of disk, and {free:.1f} GiB are free"
-        problems.append(Problem(message, f"Free space in {request.work_dir}, or give --work-dir."))
+        problems.append(obstacle(message, f"Free space in {request.work_dir}, or give --work-dir."))
     return problems
 
 
-def check_files(step: Step) -> list[Problem]:
+def check_files(step: Step) -> list[Finding]:
     return [
-        Problem(
+        obstacle(
             f"{step.recipe.name} needs {pattern}, which is missing",
             "Install it into the toolchain."
             if pattern.startswith("/")
@@ -102,9 +101,9 @@ def check_files(step: Step) -> list[Problem]:
     ]
 
 
-def check_dependencies(step: Step, available: Collection[str]) -> list[Problem]:
+def check_dependencies(step: Step, available: Collection[str]) -> list[Finding]:
     return [
-        Problem(
+        obstacle(
             f"{step.recipe.name} is compiled against {name}, which is not part of this build",
             f"Build {name} too, or give its wheel and that wheel's providers with --with.",
         )
@@ -113,7 +112,7 @@ def check_dependencies(step: Step, available: Collection[str]) -> list[Problem]:
     ]
 
 
-def check_coverage(context: Context, sdk: Sequence[Path]) -> tuple[list[Problem], list[Finding]]:
+def check_coverage(context: Context, sdk: Sequence[Path]) -> tuple[list[Finding], list[Finding]]:
     """The targets that the SDK cannot serve, and the optional parts that others will lack.
 
     The final check would find them too, but hours later.
@@ -122,12 +121,12 @@ def check_coverage(context: Context, sdk: Sequence[Path]) -> tuple[list[Problem]
     will_use = [name for r in recipes for name in (*r.uses_libraries, *(r.sdk_libraries or ()))]
     findings = findings_of(context, "SDK check", sdk, will_use)
     # A finding about the whole set must wait for the whole set.
-    errors = [finding for finding in findings if finding["severity"] == "error" and finding["file"]]
-    absences = [finding for finding in findings if finding["code"] == "missing-part"]
-    return [Problem(described(error), error["fix"]) for error in errors], absences
+    errors = [finding for finding in findings if finding.severity == "error" and finding.file]
+    absences = [finding for finding in findings if finding.code == "missing-part"]
+    return [obstacle(error.line, error.fix) for error in errors], absences
 
 
-def check_python(step: Step) -> list[Problem]:
+def check_python(step: Step) -> list[Finding]:
     """Hold the build's interpreter to the project's `requires-python`."""
     pyproject = step.folder.source / step.checkout.project_dir / "pyproject.toml"
     project = read_toml(pyproject).get("project", {}) if pyproject.is_file() else {}
@@ -137,7 +136,7 @@ def check_python(step: Step) -> list[Problem]:
     with suppress(InvalidSpecifier):  # The project's backend reports that.
         if version and not SpecifierSet(wanted).contains(version[1]):
             message = f"{step.recipe.name} needs Python {wanted}, not {version[1]}"
-            return [Problem(message, "Give another interpreter with --python.")]
+            return [obstacle(message, "Give another interpreter with --python.")]
     return []
 
 

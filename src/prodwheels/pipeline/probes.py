@@ -7,18 +7,19 @@ from pathlib import Path
 from prodwheels import process
 from prodwheels.owned import OwnedFolder
 from prodwheels.pipeline.context import Context
-from prodwheels.pipeline.preflight import Problem
+from prodwheels.pipeline.preflight import obstacle
 from prodwheels.pipeline.stamps import Stamps, contents, digest
 from prodwheels.plan import Step
 from prodwheels.recipe import Probe
 from prodwheels.targets import Target
 from prodwheels.toolchain import try_compile
+from prodwheels.wheelset.findings import Finding
 
 _TIMEOUT_SECONDS = 600
 _CMAKE_ERROR = re.compile(r"^CMake Error.*\n((?:  .*\n)+)", re.MULTILINE)
 
 
-def check_features(context: Context, step: Step, source_digest: str) -> list[Problem]:
+def check_features(context: Context, step: Step, source_digest: str) -> list[Finding]:
     """Try each feature's probe for each of its targets, against this source."""
     probes = [
         (name, feature.probe, target)
@@ -43,20 +44,20 @@ def check_features(context: Context, step: Step, source_digest: str) -> list[Pro
     return problems
 
 
-def _try(context: Context, step: Step, name: str, probe: Probe, target: Target) -> Problem | None:
+def _try(context: Context, step: Step, name: str, probe: Probe, target: Target) -> Finding | None:
     toolchain, file = context.variant.toolchain, step.folder.source / probe.file
     fix = f"{probe.fix or 'Install what it lacks'}, or give --feature {name}=off."
     if probe.is_cmake or toolchain is None:
         failure = _try_configure(context, step, file.parent, probe.flags)
-        return Problem(f"{name} cannot be built: {failure}", fix) if failure else None
+        return obstacle(f"{name} cannot be built: {failure}", fix) if failure else None
     if not (error := try_compile(toolchain, target, context.env(step), file, probe.flags)):
         return None
     if probe.per_target:
-        return Problem(
+        return obstacle(
             f"{name} does not compile for {target} in this checkout: {error}",
             f"Leave {target} out or, where `plan` shows a switch for it, turn {name} off.",
         )
-    return Problem(f"{name} does not compile with this toolchain: {error}", fix)
+    return obstacle(f"{name} does not compile with this toolchain: {error}", fix)
 
 
 def _try_configure(context: Context, step: Step, project: Path, flags: tuple[str, ...]) -> str:

@@ -1,6 +1,6 @@
 """Proving that a variant's wheels hold what the plan promised."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from prodwheels.check import Demands, check_wheels
@@ -10,12 +10,9 @@ from prodwheels.pipeline.context import Context
 from prodwheels.pipeline.stamps import Stamps, digest, identities, tool_digest
 from prodwheels.plan import Step
 from prodwheels.scan import scan_wheel
-
-Finding = Mapping[str, str]
-
-
-def described(finding: Finding) -> str:
-    return "{code}: {wheel}: {file}: {message}".format_map(finding)
+from prodwheels.vendors import vendor
+from prodwheels.wheelset.coverage import serves
+from prodwheels.wheelset.findings import Finding
 
 
 def verify_features(context: Context, step: Step, wheel: Path) -> None:
@@ -30,8 +27,8 @@ def verify_features(context: Context, step: Step, wheel: Path) -> None:
         report = scan_wheel(wheel, evidence=promised)
         dropped = [f"the feature {name}" for name in promised if name not in report.features]
         code = {name for binary in report.binaries for name in binary.code_objects}
-        if step.recipe.kernels and context.variant.backend != "cpu":
-            dropped += [f"code for {t}" for t in step.targets if not any(map(t.runs, code))]
+        if step.recipe.kernels and vendor(context.variant.backend).has_gpus:
+            dropped += [f"code for {t}" for t in step.targets if not serves(code, t)]
         if dropped:
             raise ProdwheelsError(
                 f"{step.recipe.name} built without an error, but {wheel.name} does not hold "
@@ -53,7 +50,7 @@ def findings_of(
     external = [name for step in variant.steps for name in step.allow_external]
     external += context.options.allow_external
     waive = [*(text for step in variant.steps for text in step.waive), *context.options.waive]
-    targets = [target for target in variant.targets if target.backend != "cpu"]
+    targets = [target for target in variant.targets if vendor(target.backend).has_gpus]
     own_parts = [part for step in variant.steps for part in step.recipe.optional_parts()]
     demands = Demands(
         parts=tuple(dict.fromkeys((*own_parts, *bundled_parts()))),
@@ -71,14 +68,14 @@ def findings_of(
                 wheels, targets=targets, allow_external=external, waive=waive, demands=demands
             )
         stamps.record(what, inputs, result=report.to_json()["findings"])
-    return list(stamps.result(what))
+    return [Finding(**fields) for fields in stamps.result(what)]
 
 
 def check_set(context: Context, wheels: Sequence[Path]) -> list[Finding]:
     """The warnings of `check` on the whole set. An error stops the build."""
     variant, findings = context.variant, findings_of(context, "check", wheels)
-    if errors := [finding for finding in findings if finding["severity"] == "error"]:
-        listing = "\n".join(f"* {described(e)}\n  Fix: {e['fix']}" for e in errors)
+    if errors := [finding for finding in findings if finding.severity == "error"]:
+        listing = "\n".join(f"* {e.line}\n  Fix: {e.fix}" for e in errors)
         raise ProdwheelsError(
             f"the {variant.backend} wheels fail `check`, so none was delivered:\n{listing}",
             f"They are under {variant.folder}. Mend the cause and run the build again.",

@@ -1,20 +1,22 @@
-"""The wheels that hold a variant's GPU runtime: made from a ROCm prefix, or fetched from NVIDIA."""
+"""The wheels that hold a variant's GPU runtime: made from its prefix, or downloaded."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from prodwheels import process
-from prodwheels.binary import read_elf
 from prodwheels.environment import isolated_environment
+from prodwheels.linkage import DiskFiles, dependencies_first
+from prodwheels.linkage.system import copies_in
 from prodwheels.pipeline.context import Context
 from prodwheels.pipeline.folders import remade
 from prodwheels.pipeline.stamps import digest, tool_digest
 from prodwheels.sdk import build_sdk, prefix_fingerprint
-from prodwheels.toolchain import Toolchain, nvidia_requirements
+from prodwheels.toolchain import Toolchain
+from prodwheels.vendors import vendor
 
 
-def rocm_wheels(context: Context, toolchain: Toolchain) -> list[Path]:
+def repacked_runtime(context: Context, toolchain: Toolchain) -> list[Path]:
     variant, devel = context.variant, context.options.sdk_devel
     wanted = [step.recipe.sdk_libraries for step in variant.steps]
     roots = (
@@ -41,13 +43,16 @@ def rocm_wheels(context: Context, toolchain: Toolchain) -> list[Path]:
     return list(context.stage(variant.folder, "sdk", "SDK wheels", inputs, work))
 
 
-def nvidia_wheels(context: Context, toolchain: Toolchain, sonames: Iterable[str]) -> list[Path]:
-    """NVIDIA's wheels for these libraries, and for the libraries that they need in turn."""
-    requirements = nvidia_requirements(toolchain, _with_needs(toolchain, sonames))
+def downloaded_runtime(
+    context: Context, toolchain: Toolchain, sonames: Iterable[str]
+) -> list[Path]:
+    """The vendor's wheels for these libraries, and for the libraries that they need in turn."""
+    owner = vendor(toolchain.backend)
+    requirements = owner.runtime_requirements(toolchain, _with_needs(toolchain, sonames))
     if not requirements:
         return []
     arguments = [*context.options.pip_arguments, *requirements]
-    name = f"nvidia-{digest(arguments)[:12]}"
+    name = f"{owner.publisher.lower()}-{digest(arguments)[:12]}"
     folder = context.variant.folder / f"_{name}"
 
     def work() -> Iterable[Path]:
@@ -62,18 +67,21 @@ def nvidia_wheels(context: Context, toolchain: Toolchain, sonames: Iterable[str]
             )
         return sorted(folder.glob("*.whl"))
 
-    return list(context.stage(context.variant.folder, name, "NVIDIA's wheels", name, work))
+    return list(
+        context.stage(context.variant.folder, name, f"{owner.publisher}'s wheels", name, work)
+    )
 
 
 def _with_needs(toolchain: Toolchain, sonames: Iterable[str]) -> set[str]:
-    found: set[str] = set()
-    pending = list(sonames)
-    while pending:
-        soname = pending.pop()
-        if soname not in found and nvidia_requirements(toolchain, [soname]):
-            found.add(soname)
-            paths = (path for folder in toolchain.library_dirs for path in folder.glob(soname))
-            if path := next(paths, None):
-                with path.open("rb") as file:
-                    pending += read_elf(file).needed
-    return found
+    """These libraries of the toolchain, and the others of the vendor's that they need."""
+    files, owner = DiskFiles(), vendor(toolchain.backend)
+
+    def is_published(soname: str) -> bool:
+        return bool(owner.runtime_requirements(toolchain, [soname]))
+
+    def needs(pattern: str) -> Iterator[str]:
+        names = (path.name for folder in toolchain.library_dirs for path in folder.glob(pattern))
+        for library in copies_in(files, toolchain.library_dirs, next(names, pattern))[:1]:
+            yield from filter(is_published, library.elf.needed)
+
+    return set(dependencies_first(filter(is_published, sonames), needs))

@@ -5,19 +5,19 @@ import posixpath
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from prodwheels.archive import WheelReader
+from prodwheels.linkage.system import LOADER_CACHE, library_path
 from prodwheels.pipeline.context import Context
 from prodwheels.pipeline.folders import remade
-from prodwheels.pipeline.given import distribution, runtime_of
+from prodwheels.pipeline.given import distribution, is_runtime
 from prodwheels.pipeline.stamps import digest, tool_digest
 from prodwheels.plan import Step
 from prodwheels.repair import RepairOptions, repair_wheel
-from prodwheels.repair.metadata import requirements
-
-_LOADER_CACHE = Path("/etc/ld.so.cache")
+from prodwheels.wheelset.requirements import dependencies_of
+from prodwheels.wheelset.wheel import read_metadata
 
 
 def repair(
@@ -32,22 +32,23 @@ def repair(
         local_version=Version(step.version).local,
         pins=tuple("{}=={}".format(*parse_wheel_filename(wheel.name)) for wheel in pinned),
     )
-    search_path = os.environ.get("LD_LIBRARY_PATH", "")
+    search_path = library_path(os.environ)
     read: list[Path] = []
 
     def work() -> list[Path]:
         with remade(folder) as scratch:
             result = repair_wheel(built, providers, scratch, options, context.reporter.noted)
-            with WheelReader(result.wheel) as reader:
-                used = {canonicalize_name(found.name) for found in requirements(reader, ())}
+            used = {
+                d.name for d in dependencies_of(read_metadata(result.wheel)) if not d.is_optional
+            }
         read.extend(wheel for wheel in providers if distribution(wheel) in used)
-        searched = [*options.graft_from, *map(Path, filter(os.path.isabs, search_path.split(":")))]
+        searched = [*options.graft_from, *map(Path, filter(os.path.isabs, search_path))]
         for source in result.grafted.values():
-            read.extend((_LOADER_CACHE, *_rivals(source, searched)))
+            read.extend((LOADER_CACHE, *_rivals(source, searched)))
         return [folder / result.wheel.name]
 
     # Any other wheel matters only if it starts to offer a library, or is found to be used.
-    certain = [wheel for wheel in providers if wheel in pinned or runtime_of(wheel)]
+    certain = [wheel for wheel in providers if wheel in pinned or is_runtime(wheel)]
     offered = {
         distribution(w): names for w in providers if w not in certain and (names := _libraries(w))
     }

@@ -1,26 +1,32 @@
 """Running a plan: every variant is proven before any wheel is delivered."""
 
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from prodwheels.pipeline.context import BuildOptions, Context, Reporter, StageTime
 from prodwheels.pipeline.delivery import adopt_earlier, deliver
 from prodwheels.pipeline.folders import claimed
 from prodwheels.pipeline.preflight import check_machine, refuse, refuse_unknown_waivers
-from prodwheels.pipeline.proof import Finding
 from prodwheels.pipeline.variant import VariantBuild
 from prodwheels.plan import Plan
+from prodwheels.wheelset.findings import Finding
 
 
 @dataclass(frozen=True)
 class BuildResult:
     wheels: tuple[Path, ...]
-    findings: tuple[Finding, ...]
+    findings: tuple[Mapping[str, str], ...]  # The fields of each `Finding`.
     stages: tuple[StageTime, ...]
     cache_counts: Counter[str]
+
+    @property
+    def warnings(self) -> list[Finding]:
+        """The findings, typed. All are warnings, since an error stops the build."""
+        return [Finding(**cast(dict[str, Any], fields)) for fields in self.findings]
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -54,7 +60,7 @@ def run_plan(plan: Plan, options: BuildOptions, reporter: Reporter) -> BuildResu
             wheels = deliver([(build.context, [*build.wheels.values()]) for build in builds])
     return BuildResult(
         wheels=tuple(wheels),
-        findings=tuple(finding for build in builds for finding in build.findings),
+        findings=tuple(asdict(finding) for build in builds for finding in build.findings),
         stages=tuple(times),
         cache_counts=sum((build.cache_counts for build in builds), Counter()),
     )

@@ -16,7 +16,7 @@ from prodwheels.pipeline.mentions import named_paths, named_variables
 from prodwheels.pipeline.stamps import Stamps, digest
 from prodwheels.pipeline.workspace import build_requires, checkout_path, temporary_files
 from prodwheels.plan import Step
-from prodwheels.recipe.loading import RECIPE_FILE
+from prodwheels.recipe_files import RECIPE_FILE
 from prodwheels.source import Listing, link_history, list_files, mirror
 from prodwheels.source.history import history_state
 from prodwheels.source.mirror import altered_files, listing_of, read_record, stat_files

@@ -4,29 +4,29 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from packaging.utils import canonicalize_name
 
-from prodwheels.archive import WheelReader
-from prodwheels.linkage import dependencies_first
 from prodwheels.pipeline import preflight
 from prodwheels.pipeline.compile import compile_wheel
 from prodwheels.pipeline.compiler_cache import counting_hits, set_up_cache
 from prodwheels.pipeline.context import Context
 from prodwheels.pipeline.folders import clean
-from prodwheels.pipeline.given import distribution, given_wheels, runtime_of
+from prodwheels.pipeline.given import distribution, given_wheels, is_runtime
 from prodwheels.pipeline.probes import check_features
-from prodwheels.pipeline.proof import Finding, check_set, verify_features
-from prodwheels.pipeline.providers import nvidia_wheels, rocm_wheels
+from prodwheels.pipeline.proof import check_set, verify_features
+from prodwheels.pipeline.providers import downloaded_runtime, repacked_runtime
 from prodwheels.pipeline.repairing import repair
 from prodwheels.pipeline.secrets import refuse_secrets
 from prodwheels.pipeline.source_copy import copy_source
 from prodwheels.pipeline.workspace import build_requires, make_venv, requirement_name
 from prodwheels.plan import Step
-from prodwheels.repair.metadata import requirements
 from prodwheels.scan import scan_wheel
-
-_CUDA_RUNTIME = "libcudart.so*"
+from prodwheels.vendors import vendor
+from prodwheels.wheelset.findings import Finding
+from prodwheels.wheelset.requirements import dependencies_of, walk_requirements
+from prodwheels.wheelset.wheel import read_metadata
 
 
 @dataclass
@@ -39,25 +39,31 @@ class VariantBuild:
     # A recipe's name need not be its distribution's.
     _by_recipe: dict[str, Path] = field(default_factory=dict)
     _workspaces: dict[str, tuple[str, str]] = field(default_factory=dict)
-    _has_given_runtime: bool = field(init=False)
+    # How the runtime's wheels come, unless they were given.
+    _runtime_source: Literal["given", "repacked", "downloaded"] = field(init=False)
 
     def __post_init__(self) -> None:
         variant = self.context.variant
-        given = given_wheels(self.context.options.providers, variant)
-        self._has_given_runtime = variant.backend in map(runtime_of, given)
+        given = given_wheels(self.context.options.providers, variant, self.context.request.python)
+        if any(map(is_runtime, given)):
+            self._runtime_source = "given"
+        elif vendor(variant.backend).runtime_is_repacked:
+            self._runtime_source = "repacked"
+        else:
+            self._runtime_source = "downloaded"
         self._add(given)
 
     def clean(self) -> None:
         clean(self.context.variant)
 
-    def check_toolchain(self) -> list[preflight.Problem]:
+    def check_toolchain(self) -> list[Finding]:
         if toolchain := self.context.variant.toolchain:
             toolchain.make_links()
         return preflight.check_targets(self.context)
 
-    def prepare(self, probe: bool) -> list[preflight.Problem]:
+    def prepare(self, probe: bool) -> list[Finding]:
         """Everything short of compiling, and the problems that it shows."""
-        problems: list[preflight.Problem] = []
+        problems: list[Finding] = []
         steps = self.context.variant.steps
         available = {*self.wheels, *(canonicalize_name(step.recipe.name) for step in steps)}
         for step in steps:
@@ -71,21 +77,22 @@ class VariantBuild:
                 problems += check_features(self.context, step, source)
         return problems
 
-    def gather_runtime(self) -> list[preflight.Problem]:
+    def gather_runtime(self) -> list[Finding]:
         """Before the long build, so that a broken SDK or an unreachable index shows at once."""
         toolchain = self.context.variant.toolchain
         if toolchain is None:
             return []
-        if toolchain.backend == "cuda":
-            if not self._has_given_runtime:
-                nvidia_wheels(self.context, toolchain, [_CUDA_RUNTIME])
+        owner = vendor(toolchain.backend)
+        if self._runtime_source == "downloaded":
+            downloaded_runtime(self.context, toolchain, [f"{owner.runtime_libraries[0]}.so*"])
+        elif self._runtime_source == "repacked":
+            self._add(repacked_runtime(self.context, toolchain))
+        if not owner.runtime_is_repacked:  # Published runtimes serve every GPU of their compiler.
             return []
-        if not self._has_given_runtime:
-            self._add(rocm_wheels(self.context, toolchain))
         # Another given wheel may need one that is yet to be built.
         steps = self.context.variant.steps
         bases = {canonicalize_name(name) for step in steps for name in step.recipe.depends}
-        ready = [wheel for name, wheel in self.wheels.items() if name in bases or runtime_of(wheel)]
+        ready = [wheel for name, wheel in self.wheels.items() if name in bases or is_runtime(wheel)]
         problems, self.findings = preflight.check_coverage(self.context, ready)
         return problems
 
@@ -99,7 +106,7 @@ class VariantBuild:
                 )
             self.cache_counts += counts
             verify_features(self.context, step, built)
-            self._add_nvidia_wheels(step, built)
+            self._add_downloaded_runtime(step, built)
             repaired = repair(
                 self.context, step, built, [*self.wheels.values()], self._pinned_by(step)
             )
@@ -114,29 +121,28 @@ class VariantBuild:
     def _wheels_for(self, step: Step) -> list[Path]:
         """What a step is compiled against. A change to any other wheel must rebuild nothing."""
         names = set(map(requirement_name, build_requires(step)))
-        is_fetched = self.context.variant.backend == "cuda" and not self._has_given_runtime
         roots = [
             wheel
             for name, wheel in self.wheels.items()
             if (name in names and wheel not in self._by_recipe.values())
-            or (runtime_of(wheel) and not is_fetched)
+            or (is_runtime(wheel) and self._runtime_source != "downloaded")
         ]
-        used = set(dependencies_first([*roots, *self._pinned_by(step)], self._required_by))
+        steps = walk_requirements(
+            [(wheel, "") for wheel in (*roots, *self._pinned_by(step))],
+            lambda wheel: dependencies_of(read_metadata(wheel)),
+            lambda _, dependency: self.wheels.get(dependency.name),
+        )
+        used = {wheel for wheel, _ in steps}
         return [wheel for wheel in self.wheels.values() if wheel in used]
-
-    def _required_by(self, wheel: Path) -> list[Path]:
-        with WheelReader(wheel) as reader:
-            names = [canonicalize_name(found.name) for found in requirements(reader, ())]
-        return [self.wheels[name] for name in names if name in self.wheels]
 
     def _pinned_by(self, step: Step) -> list[Path]:
         known = self.wheels | self._by_recipe
         names = map(canonicalize_name, (*step.recipe.depends, *step.recipe.pins))
         return [known[name] for name in names if name in known]
 
-    def _add_nvidia_wheels(self, step: Step, built: Path) -> None:
+    def _add_downloaded_runtime(self, step: Step, built: Path) -> None:
         toolchain = self.context.variant.toolchain
-        if toolchain and toolchain.backend == "cuda" and not self._has_given_runtime:
+        if toolchain and self._runtime_source == "downloaded":
             binaries = scan_wheel(built, deep=False).binaries
             needed = [name for binary in binaries for name in binary.elf.needed]
-            self._add(nvidia_wheels(self.context, toolchain, [*needed, *step.dlopen]))
+            self._add(downloaded_runtime(self.context, toolchain, [*needed, *step.dlopen]))

@@ -33,7 +33,7 @@ def expected_absences(
         lacking = [
             target
             for target in targets
-            if target.backend == "rocm"
+            if target.backend == part.backend
             and (is_linked or part.name in recipe.parts)
             and not (part.is_meant_for(target.base) and (not feature or target in feature.targets))
         ]

@@ -9,6 +9,7 @@ from prodwheels.plan.step import plan_step
 from prodwheels.recipe import Recipe, Situation
 from prodwheels.recipe.condition import in_range
 from prodwheels.targets import Backend, Target, by_backend
+from prodwheels.vendors import vendor
 
 
 def make_plan(request: Request) -> Plan:
@@ -56,7 +57,7 @@ def _variant(
     steps = []
     for recipe in usable:
         checkout = request.checkouts[recipe.name]
-        if checkout.hipified and backend != "rocm":
+        if checkout.hipified and not vendor(backend).converts_source:
             raise InputError(
                 f"{checkout.path} was converted for ROCm, and cannot be built for {backend}",
                 "Check it out again without --hipify: a build converts a copy of its own.",

@@ -1,7 +1,7 @@
 """One recipe for one variant: its exact environment and commands."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -16,7 +16,7 @@ from prodwheels.plan.parts import expected_absences, required_parts
 from prodwheels.plan.versions import local_label
 from prodwheels.recipe import Recipe, Settings, Situation
 from prodwheels.recipe.template import fill
-from prodwheels.targets import Gfx, Sm, Target
+from prodwheels.targets import Target
 from prodwheels.toolchain import Toolchain
 
 # The user's variables that change what any native build makes.
@@ -36,7 +36,8 @@ Layers = Sequence[tuple[Settings, Mapping[str, str]]]
 def plan_step(request: Request, recipe: Recipe, situation: Situation, folder: StepFolder) -> Step:
     decisions = decide_features(recipe, situation, request)
     if any(d.plan.enabled and d.support and d.support.plain_targets for d in decisions.values()):
-        situation = replace(situation, targets=_without_features(situation.targets))
+        plain = dict.fromkeys(target.without_settings() for target in situation.targets)
+        situation = replace(situation, targets=tuple(plain))
         decisions = decide_features(recipe, situation, request)
     checkout, toolchain = request.checkouts[recipe.name], request.toolchains.get(situation.backend)
     values = _placeholders(request, recipe, situation, folder)
@@ -58,7 +59,8 @@ def plan_step(request: Request, recipe: Recipe, situation: Situation, folder: St
     source_paths = situation.source_paths or frozenset()
     fetched = [download for settings, _ in layers for download in settings.downloads]
     jobs = _jobs(request, recipe)
-    post = f".post{request.build_number}" * (recipe.appends_post and request.build_number > 1)
+    has_post = recipe.appends_post and request.build_number > 1
+    post = f".post{request.build_number}" if has_post else ""
     locked = request.locked_requires.get(f"{situation.backend}/{recipe.name}", ())
     target_values = {
         "PRODWHEELS_BACKEND": values["backend"],
@@ -115,23 +117,8 @@ def _missed(recipe: Recipe, decisions: Mapping[str, Decision]) -> list[str]:
     ]
 
 
-def _without_features(targets: tuple[Target, ...]) -> tuple[Target, ...]:
-    """Code for a plain processor runs with any xnack or sramecc setting."""
-    return tuple(dict.fromkeys(Gfx(t.base) if isinstance(t, Gfx) else t for t in targets))
-
-
-def _specific(targets: tuple[Target, ...]) -> tuple[Target, ...]:
-    """Instructions such as wgmma exist only in the `a` form of a target."""
-    return tuple(
-        dict.fromkeys(
-            replace(t, suffix=t.suffix or "a") if isinstance(t, Sm) and t.number >= 90 else t
-            for t in targets
-        )
-    )
-
-
-def _spelled(targets: tuple[Target, ...]) -> str:
-    return ";".join(t.dotted if isinstance(t, Sm) else str(t) for t in targets)
+def _spelled(targets: Iterable[Target]) -> str:
+    return ";".join(dict.fromkeys(target.in_arch_list for target in targets))
 
 
 def _placeholders(
@@ -143,7 +130,7 @@ def _placeholders(
         "backend": situation.backend,
         "targets": _spelled(situation.targets),
         "feature_targets": _spelled(situation.targets),
-        "specific_targets": _spelled(_specific(situation.targets)),
+        "specific_targets": _spelled(target.specific() for target in situation.targets),
         "version": f"{checkout.version}+{label}",
         "public_version": checkout.version,
         "local_version": label,

@@ -6,6 +6,7 @@ from prodwheels.errors import InputError
 from prodwheels.plan.model import Request
 from prodwheels.source import Checkout
 from prodwheels.targets import Backend
+from prodwheels.vendors import vendor
 
 QUICK_LABEL = "quick.norelease"
 _COMMIT_DIGITS = 8
@@ -29,7 +30,4 @@ def _vendor_label(request: Request, backend: Backend) -> str:
             )
         return request.version_suffix.removeprefix("+")
     toolchain = request.toolchains.get(backend)
-    version = toolchain.version if toolchain else ""
-    if backend == "rocm":
-        return f"{'dev' * ('dev' in version)}rocm{version}"
-    return f"cu{version.replace('.', '')}" if backend == "cuda" else "cpu"
+    return vendor(backend).label(toolchain.version if toolchain else "")

@@ -2,7 +2,7 @@
 
 from prodwheels.recipe.condition import Condition, Profile, Situation
 from prodwheels.recipe.evidence import Evidence
-from prodwheels.recipe.loading import feature_evidence, load_recipe, recipe_files
+from prodwheels.recipe.loading import feature_evidence, load_recipe
 from prodwheels.recipe.model import (
     Download,
     Feature,
@@ -13,6 +13,7 @@ from prodwheels.recipe.model import (
     Source,
     Support,
 )
+from prodwheels.recipe_files import recipe_files
 
 __all__ = [
     "Condition",

@@ -1,6 +1,19 @@
 """What every table of a file that users write has in common."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict
+
+from prodwheels.targets import BACKENDS
+
+
+def _backend(name: str) -> str:
+    if name not in BACKENDS:
+        raise ValueError(f"should be {', '.join(map(repr, BACKENDS[:-1]))} or {BACKENDS[-1]!r}")
+    return name
+
+
+BackendName = Annotated[str, AfterValidator(_backend)]
 
 
 class Table(BaseModel):

@@ -8,9 +8,9 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from prodwheels.recipe.base import Table
-from prodwheels.targets import Backend, Sm, Target
-from prodwheels.targets.catalogue import KNOWN_GFX, KNOWN_SM
+from prodwheels.recipe.base import BackendName, Table
+from prodwheels.targets import Backend, Target
+from prodwheels.vendors import all_vendors
 
 Profile = Literal["release", "quick"]
 
@@ -25,8 +25,7 @@ def _specifier(text: str) -> str:
 
 def _target_glob(glob: str) -> str:
     """One that can match nothing would quietly turn a rule or a feature off."""
-    sm = (f"sm_{number}{suffix}" for number in KNOWN_SM for suffix in ("", "a", "f"))
-    if not any(fnmatchcase(name, glob) for name in (*KNOWN_GFX, *sm, "cpu")):
+    if not any(fnmatchcase(name, glob) for one in all_vendors() for name in one.target_names()):
         raise ValueError(f"'{glob}' matches no target. Write globs as gfx942, gfx110? or sm_9*")
     return glob
 
@@ -69,14 +68,13 @@ def in_range(version: str, specifier: str) -> bool:
 
 
 def target_matches(target: Target, globs: tuple[str, ...]) -> bool:
-    names = [target.base, target.cubin] if isinstance(target, Sm) else [target.base]
-    return any(fnmatchcase(name, glob) for name in names for glob in globs)
+    return any(fnmatchcase(name, glob) for name in target.names for glob in globs)
 
 
 class Condition(Table):
     """Holds when every key given holds. A key that takes a list also takes one string."""
 
-    backend: Names[Backend] = Field(
+    backend: Names[BackendName] = Field(
         default=(), description="The variant is for one of these backends."
     )
     version: Specifier = Field(default="", description="The source's version is in this range.")

@@ -4,14 +4,13 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from prodwheels.recipe.base import Table
-from prodwheels.targets import Backend
+from prodwheels.recipe.base import BackendName, Table
 
 
 class Evidence(Table):
     """Holds when one binary meets every key given. One rule that holds proves the feature."""
 
-    backend: tuple[Backend, ...] = Field(
+    backend: tuple[BackendName, ...] = Field(
         default=(), description="Only for wheels whose binaries use one of these backends."
     )
     library: str = Field(description="Glob for the binary's file name.")

@@ -4,27 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from prodwheels import resources
 from prodwheels.errors import InputError, suggest
 from prodwheels.files import read_toml
 from prodwheels.recipe.evidence import Evidence
 from prodwheels.recipe.model import Recipe
 from prodwheels.recipe.template import bind_recipe_dir
 from prodwheels.recipe.validation import validate
-
-RECIPE_FILE = "recipe.toml"
-
-
-def recipe_files(folders: Sequence[Path] = ()) -> list[tuple[str, Path]]:
-    """Every recipe's name and file. The user's folders come first, so theirs win."""
-    for folder in folders:
-        if not folder.is_dir():
-            raise InputError(f"there is no recipe folder {folder}", "Check --recipe-dir.")
-    return [
-        (file.parent.name, file)
-        for folder in (*folders, resources.recipes_dir())
-        for file in sorted(folder.resolve().glob(f"*/{RECIPE_FILE}"))
-    ]
+from prodwheels.recipe_files import RECIPE_FILE, recipe_files
 
 
 def load_recipe(name: str, folders: Sequence[Path] = ()) -> Recipe:

@@ -7,11 +7,12 @@ from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from prodwheels.parts import Part
-from prodwheels.recipe.base import Table
+from prodwheels.recipe.base import BackendName, Table
 from prodwheels.recipe.condition import Condition, Names, Specifier, TargetGlob, as_list
 from prodwheels.recipe.evidence import Evidence
 from prodwheels.recipe.template import Template
-from prodwheels.targets import BACKENDS, Backend
+from prodwheels.targets import BACKENDS
+from prodwheels.vendors import all_vendors
 
 
 def _requirement(text: str) -> str:
@@ -185,6 +186,9 @@ class OptionalPart(Table):
         default=(),
         description="It is only the library's HIP fat binaries that hold one of these strings.",
     )
+    backend: BackendName = Field(
+        default="", description="The vendor whose GPUs `targets` is about."
+    )
     needs_data: bool = Field(
         default=False, description="Its library is broken if the set has none of its kernel data."
     )
@@ -238,7 +242,7 @@ class Recipe(Table):
     name: Name = Field(description="The name used on the command line.")
     description: str = Field(default="", description="One line on what it builds.")
     extends: str = Field(default="", description="A recipe that this one adds to.")
-    backends: Names[Backend] = Field(
+    backends: Names[BackendName] = Field(
         default=BACKENDS, description="The backends that it builds for."
     )
     depends: Names[str] = Field(
@@ -297,6 +301,7 @@ class Recipe(Table):
         return (folders | {when.checkout_has for when in self.conditions()}) - {""}
 
     def hipify_commands(self) -> list[tuple[str, ...]]:
-        """What prepares the source for ROCm alone, and so spoils it for any other backend."""
-        rules = (rule for rule in self.build if rule.when == Condition(backend=("rocm",)))
+        """What converts the source for ROCm alone, and so spoils it for any other backend."""
+        conditions = [Condition(backend=(v.name,)) for v in all_vendors() if v.converts_source]
+        rules = (rule for rule in self.build if rule.when in conditions)
         return [command for rule in rules for command in rule.prepare]

@@ -3,20 +3,17 @@
 auditwheel itself refuses a wheel that needs a newer glibc than its newest policy.
 """
 
-import glob
 import os
 import posixpath
 import shutil
-import sysconfig
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from prodwheels.errors import InputError
 from prodwheels.files import sha256_file
 from prodwheels.linkage import DiskFiles, Library, Loader
+from prodwheels.linkage.system import configured_folders, library_path
 from prodwheels.repair.unpack import Own
-
-_LOADER_CONFIG = "/etc/ld.so.conf"
 
 
 class Grafter:
@@ -28,7 +25,11 @@ class Grafter:
         self._grafts: dict[str, Own] = {}
         self._links: dict[Own, dict[str, Library | None]] = {}
         # A binary's own search path comes first: it says what the binary was linked against.
-        folders = [*(str(folder.absolute()) for folder in extra_folders), *_system_folders()]
+        folders = [
+            *(str(folder.absolute()) for folder in extra_folders),
+            *filter(os.path.isabs, library_path(os.environ)),
+            *configured_folders(),
+        ]
         self._loader = Loader(DiskFiles(), system_path=list(dict.fromkeys(folders)))
 
     def find(self, needed_by: Own, name: str) -> Library | None:
@@ -63,25 +64,3 @@ class Grafter:
             self._grafts[member] = Own(member, source.elf, member, file)
             self.sources[self._grafts[member]] = Path(source.path)
         return self._grafts[member]
-
-
-def _system_folders() -> Iterator[str]:
-    yield from filter(os.path.isabs, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
-    yield from _configured_folders(_LOADER_CONFIG, set())
-    multiarch = sysconfig.get_config_var("MULTIARCH") or ""
-    for folder in (f"lib/{multiarch}", "lib64", "lib"):
-        yield from (f"/{folder}", f"/usr/{folder}")
-
-
-def _configured_folders(config: str, seen: set[str]) -> Iterator[str]:
-    if os.path.realpath(config) in seen or not os.path.isfile(config):
-        return
-    seen.add(os.path.realpath(config))
-    for line in os.fsdecode(Path(config).read_bytes()).splitlines():
-        text = line.partition("#")[0].strip()
-        if text.startswith("/"):
-            yield text
-        elif text.split()[:1] == ["include"]:
-            for pattern in text.split()[1:]:
-                for path in sorted(glob.glob(os.path.join(os.path.dirname(config), pattern))):
-                    yield from _configured_folders(path, seen)

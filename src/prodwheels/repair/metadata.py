@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
@@ -11,6 +12,8 @@ from prodwheels import manylinux
 from prodwheels.archive import WheelReader
 from prodwheels.errors import InputError
 from prodwheels.repair.resolve import Resolution
+from prodwheels.wheelset.requirements import Dependency
+from prodwheels.wheelset.wheel import WheelMetadata, metadata_of
 
 _HEADER_END = re.compile(rb"(?<=\n)\r?\n")
 _HEADER = re.compile(rb"[^\n]*\n(?:[ \t][^\n]*\n)*")
@@ -40,13 +43,13 @@ def true_platform(resolution: Resolution) -> tuple[str, list[str]]:
     return tag, []
 
 
-def requirements(reader: WheelReader, except_for: Collection[str]) -> list[Requirement]:
-    """What the wheel requires with no extra, leaving out the pins of an earlier repair."""
-    values = (str(value).strip() for value in reader.metadata.get_all("Requires-Dist", []))
-    return [found for text in values if text not in except_for and (found := _base(text))]
+def as_declared(reader: WheelReader, earlier_pins: Collection[str]) -> WheelMetadata:
+    """The wheel's metadata without the pins of an earlier repair."""
+    wheel = metadata_of(reader)
+    return replace(wheel, requires=tuple(r for r in wheel.requires if r not in earlier_pins))
 
 
-def merge_pins(pins: Sequence[str], declared: Sequence[Requirement]) -> tuple[list[str], list[str]]:
+def merge_pins(pins: Sequence[str], declared: Sequence[Dependency]) -> tuple[list[str], list[str]]:
     """The pins, with the extras that the wheel asked of the same projects, and warnings."""
     merged, warnings = [], []
     for text in pins:
@@ -54,10 +57,10 @@ def merge_pins(pins: Sequence[str], declared: Sequence[Requirement]) -> tuple[li
         version = next(iter(pin.specifier)).version
         extras = set()
         for old in declared:
-            if canonicalize_name(old.name) == pin.name:
-                extras |= old.extras - pin.extras
-                if not old.specifier.contains(version, prereleases=True):
-                    warnings.append(f"the requirement {old} was replaced by {text}")
+            if old.name == pin.name and not old.is_optional:
+                extras |= old.requirement.extras - pin.extras
+                if not old.accepts(version):
+                    warnings.append(f"the requirement {old.requirement} was replaced by {text}")
         pin.extras |= extras
         merged.append(str(pin) if extras else text)
     return merged, warnings

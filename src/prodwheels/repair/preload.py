@@ -9,8 +9,8 @@ from prodwheels.linkage import Library, Loader, WheelFiles, dependencies_first
 from prodwheels.repair.model import RepairOptions
 from prodwheels.repair.providers import Provided, name_matcher
 from prodwheels.repair.resolve import Resolution
-from prodwheels.repair.shim import Preload, Shim
 from prodwheels.repair.unpack import Own
+from prodwheels.wheelset.shim import Preload, Shim
 
 # AMD's older layout has one such package for each GPU family, chosen when `rocm` is installed.
 _FAMILY_PACKAGE = re.compile(r"(_rocm_sdk_libraries)\w*")

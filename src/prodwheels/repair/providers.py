@@ -13,9 +13,11 @@ from prodwheels.archive import Member, WheelReader
 from prodwheels.binary import Allowance
 from prodwheels.errors import InputError
 from prodwheels.linkage import Library, by_name, search_folders
-from prodwheels.repair.shim import read_shim, shim_package
 from prodwheels.repair.unpack import read_extracted
 from prodwheels.scan import installed_path
+from prodwheels.vendors import vendor_of_runtime_wheel
+from prodwheels.wheelset.shim import read_shim, shim_package
+from prodwheels.wheelset.wheel import metadata_of
 
 _LIBRARY_NAME = re.compile(r"(.+?)\.so(\.\d[\w.]*)?")
 _EXTENSION_MODULE = re.compile(r"\.(cpython-[\w-]+|abi3[\w-]*)\.so$")
@@ -26,6 +28,7 @@ _SHORT_NAME_STEMS = {"hipdnn": "libhipdnn_backend"}
 class Provider:
     def __init__(self, reader: WheelReader) -> None:
         self.reader, self.name, self.version = reader, reader.name, reader.version
+        self.metadata = metadata_of(reader)
         unsafe = {problem.member for problem in reader.misplaced_members()}
         self.allowance = Allowance(reader.path.stat().st_size)
         self.files = {installed_path(m.name): m for m in reader.members if m.name not in unsafe}
@@ -41,7 +44,8 @@ class Provider:
 
     @property
     def is_rocm_sdk(self) -> bool:
-        return self.name.startswith("rocm-sdk-") or self.name in ("rocm", "rocm-profiler")
+        owner = vendor_of_runtime_wheel(self.name)
+        return bool(owner and owner.runtime_is_repacked)
 
     def seems_to_have(self, name: str) -> bool:
         """Judged by the names of its files alone."""

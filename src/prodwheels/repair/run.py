@@ -27,9 +27,10 @@ from prodwheels.repair.rewrite import write_wheel
 from prodwheels.repair.scripts import move_scripts
 from prodwheels.repair.search_paths import plan_edits
 from prodwheels.repair.selection import select_providers
-from prodwheels.repair.shim import read_shim, shim_files, shim_package
 from prodwheels.repair.unpack import Own, unpack_binaries
 from prodwheels.scan import Binary, installed_path
+from prodwheels.wheelset.requirements import dependencies_of
+from prodwheels.wheelset.shim import read_shim, shim_files, shim_package
 
 _MAX_THREADS = 16
 
@@ -61,7 +62,7 @@ class _Repair:
         self._shim = shim_package(reader.name)
         self._earlier_shim = read_shim(reader)
         self._earlier_pins = self._earlier_shim.pins if self._earlier_shim else ()
-        self._declared = metadata.requirements(reader, except_for=self._earlier_pins)
+        self._as_declared = metadata.as_declared(reader, self._earlier_pins)
         self._written: dict[str, bytes] = {}
         self._warnings: list[str] = []
 
@@ -76,7 +77,7 @@ class _Repair:
         binaries, launchers = move_scripts(reader.name, binaries, options)
         self._written |= launchers
 
-        selected = select_providers(reader, binaries, self._declared, given)
+        selected = select_providers(self._as_declared, binaries, given)
         providers = Providers(selected, binaries, scratch, pool)
         grafter = Grafter(reader.name, options.graft_from, scratch / "grafts")
         folders = _one_file_a_folder(reader, selected)
@@ -85,7 +86,7 @@ class _Repair:
         self._report_grafts(grafter)
 
         wanted = sorted({*pins_for(used, selected, resolution.own), *options.pins})
-        pins, warnings = metadata.merge_pins(wanted, self._declared)
+        pins, warnings = metadata.merge_pins(wanted, dependencies_of(self._as_declared))
         self._warnings += warnings
         preloading = plan_preloading(reader.name, resolution, folders, options)
         hooks = self._add_shim(preloading, resolution, used, pins)

@@ -2,61 +2,41 @@
 
 from collections.abc import Sequence
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-
-from prodwheels import manylinux
-from prodwheels.archive import WheelReader
-from prodwheels.binary import CUDA_SECTION, HIP_SECTION
 from prodwheels.repair.providers import Provider
 from prodwheels.repair.unpack import Own
-from prodwheels.scan import Binary
+from prodwheels.vendors import vendor_of_runtime_wheel
+from prodwheels.wheelset.contents import Binary
+from prodwheels.wheelset.grouping import companions, preferred_by
+from prodwheels.wheelset.wheel import WheelMetadata
 
 
 def select_providers(
-    wheel: WheelReader,
-    binaries: Sequence[Own],
-    declared: Sequence[Requirement],
-    given: Sequence[Provider],
+    wheel: WheelMetadata, binaries: Sequence[Own], given: Sequence[Provider]
 ) -> list[Provider]:
     """The providers that could be installed with the wheel, those that it declares first."""
-    found = [p for p in given if p.name != wheel.name and _installs_beside(wheel, p.reader)]
-    if _is_for_cuda_only(binaries, found):
-        found = [provider for provider in found if not provider.is_rocm_sdk]
-    specifiers = {canonicalize_name(one.name): one.specifier for one in declared}
-    wanted = [
-        provider
-        for provider in found
-        if provider.name in specifiers
-        and specifiers[provider.name].contains(provider.version, prereleases=True)
-    ]
-    wanted_names = {provider.name for provider in wanted}
-    found = wanted + [provider for provider in found if provider.name not in wanted_names]
-    # Of torch+rocm6.4 and torch+cu130, torchvision+rocm6.4 was built against the first.
-    twins = {p.name for p in found if p.version.local == wheel.version.local}
-    return [p for p in found if p.name not in twins or p.version.local == wheel.version.local]
-
-
-def _installs_beside(wheel: WheelReader, other: WheelReader) -> bool:
-    def machines(reader: WheelReader) -> set[str]:
-        tags = (tag for tag in reader.tags if tag.platform != "any")
-        return {manylinux.parse_tag(tag.platform)[1] for tag in tags}
-
-    def abis(reader: WheelReader) -> set[str]:
-        return {tag.abi for tag in reader.tags} - {"none", "abi3"}
-
-    pairs = ((machines(wheel), machines(other)), (abis(wheel), abis(other)))
-    return all(not ours or not theirs or ours & theirs for ours, theirs in pairs)
-
-
-def _is_for_cuda_only(binaries: Sequence[Own], providers: Sequence[Provider]) -> bool:
-    """A ROCm SDK also ships ordinary libraries, which must not tie a CUDA wheel to it."""
-    backends = {name for own in binaries for name in Binary(own.path, 0, own.elf).backends}
-    nvidia = [provider for provider in providers if provider.name.startswith("nvidia-")]
-    if "rocm" in backends or any(own.elf.section(HIP_SECTION) for own in binaries):
-        return False
-    return "cuda" in backends or any(
-        own.elf.section(CUDA_SECTION)
-        or any(provider.seems_to_have(name) for provider in nvidia for name in own.elf.needed)
-        for own in binaries
+    by_metadata = {provider.metadata: provider for provider in given if provider.name != wheel.name}
+    # By its binaries before its label, which `repair` may be about to set.
+    backends = _vendors_used(binaries, given) or wheel.variant.backends
+    variant = wheel.variant._replace(backends=backends)
+    fitting = companions(variant, by_metadata)
+    # Another vendor's build of a package is the last resort, as torch+cpu is for a CUDA extension.
+    names = {other.name for other in fitting}
+    fitting += (
+        other
+        for other in by_metadata
+        if other.name not in names
+        and variant.installs_beside(other.variant)
+        and not vendor_of_runtime_wheel(other.name)
     )
+    return [by_metadata[other] for other in preferred_by(wheel, fitting)]
+
+
+def _vendors_used(binaries: Sequence[Own], given: Sequence[Provider]) -> frozenset[str]:
+    """The vendors whose code or runtime the binaries have, or whose published wheels they need."""
+    used = {backend for own in binaries for backend in Binary(own.path, 0, own.elf).backends}
+    for provider in given:
+        owner = vendor_of_runtime_wheel(provider.name)
+        needs = (name for own in binaries for name in own.elf.needed)
+        if owner and not owner.runtime_is_repacked and any(map(provider.seems_to_have, needs)):
+            used.add(owner.name)
+    return frozenset(used)

@@ -4,7 +4,14 @@ from typing import TYPE_CHECKING
 
 from prodwheels.scan.evidence import Rules, bundled_evidence
 from prodwheels.scan.file import scan_library
-from prodwheels.scan.model import Binary, Contents, GpuCode, KernelData, WheelReport, installed_path
+from prodwheels.wheelset.contents import (
+    Binary,
+    Contents,
+    GpuCode,
+    KernelData,
+    WheelReport,
+    installed_path,
+)
 
 if TYPE_CHECKING:
     from prodwheels.scan.wheel import scan_wheel, scan_wheels

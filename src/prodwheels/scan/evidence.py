@@ -1,10 +1,9 @@
 """The rules that prove features, as a scan needs them."""
 
-import tomllib
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from prodwheels import resources
+from prodwheels.recipe_files import as_fields, bundled_tables
 from prodwheels.targets import Backend
 
 if TYPE_CHECKING:
@@ -26,16 +25,8 @@ Rules = Mapping[str, Sequence["Evidence | Rule"]]
 
 
 def bundled_evidence() -> Rules:
-    """What `recipe.feature_evidence()` gives, as a test proves, without the wait for pydantic."""
+    """The evidence rules of the bundled recipes, by feature."""
     rules: dict[str, list[Rule]] = {}
-    for file in sorted(resources.recipes_dir().glob("*/recipe.toml")):
-        text = file.read_text("utf-8")
-        features = tomllib.loads(text).get("features", {}) if "evidence" in text else {}
-        for name, feature in features.items():
-            rules.setdefault(name, []).extend(map(_rule, feature.get("evidence", ())))
+    for name, feature in bundled_tables("features"):
+        rules.setdefault(name, []).extend(Rule(**as_fields(rule)) for rule in feature["evidence"])
     return rules
-
-
-def _rule(table: dict[str, Any]) -> Rule:
-    lists = {key.replace("-", "_"): tuple(table[key]) for key in table.keys() - {"library"}}
-    return Rule(table["library"], **lists)

@@ -14,14 +14,16 @@ from prodwheels.errors import InputError
 from prodwheels.parts import Part, parts_inside
 from prodwheels.scan import gpu, search
 from prodwheels.scan.evidence import Rules
-from prodwheels.scan.model import Binary, Contents, GpuCode, KernelData, Unread
 from prodwheels.scan.optional_code import mark_optional
 from prodwheels.targets import Backend
+from prodwheels.vendors import all_vendors
+from prodwheels.vendors.base import CodeFormat
+from prodwheels.wheelset.contents import Binary, Contents, GpuCode, KernelData, Unread
 
-_CODE_FILES: dict[bytes, Backend] = {
-    binary.BUNDLE_MAGIC: "rocm",
-    binary.COMPRESSED_BUNDLE_MAGIC: "rocm",
-    binary.FATBIN_MAGIC: "cuda",
+_CODE_FILES: dict[bytes, CodeFormat] = {
+    binary.BUNDLE_MAGIC: "offload-bundle",
+    binary.COMPRESSED_BUNDLE_MAGIC: "offload-bundle",
+    binary.FATBIN_MAGIC: "fatbin",
 }
 MAGICS = (binary.ELF_MAGIC, binary.KPACK_MAGIC, *_CODE_FILES)
 _TENSILE_USERS = ("librocblas", "libhipblaslt", "libhipsparselt")
@@ -82,9 +84,9 @@ def _noting(unread: list[Unread], path: str) -> Iterator[None]:
 
 def _code_file(image: Region, path: str, allowance: Allowance) -> KernelData:
     code, head = GpuCode(), image.peek(0, len(binary.BUNDLE_MAGIC))
-    for magic, backend in _CODE_FILES.items():
+    for magic, code_format in _CODE_FILES.items():
         if head.startswith(magic):
-            gpu.count_code(gpu.Container(backend, image), code, allowance)
+            gpu.count_code(gpu.Container("", code_format, image), code, allowance)
             return KernelData(path, code)
     if not head.startswith(binary.KPACK_MAGIC):
         raise UnsupportedFormat("it is not a kpack archive of any known format")
@@ -104,12 +106,13 @@ def _with_gpu_code(
         for container in gpu.containers(file, found.elf):
             found = replace(found, code_backend=container.backend)
             gpu.count_code(container, found.code, allowance)
-            is_uneven = container.backend == "rocm" and len(found.code.fat_binaries) > 1
+            is_uneven = container.format == "offload-bundle" and len(found.code.fat_binaries) > 1
             if is_uneven and (inside := parts_inside(found.path, parts)):
                 mark_optional(container, found.code, inside, allowance)
         if section := found.elf.section(binary.KPACK_SECTION):
             reference = binary.read_kpack_reference(binary.section_region(file, section), allowance)
-            found = replace(found, code_backend="rocm", kpack=reference)
+            owner = next(one for one in all_vendors() if one.code_format == "offload-bundle")
+            found = replace(found, code_backend=owner.name, kpack=reference)
     return found
 
 

@@ -5,8 +5,10 @@ from typing import IO, NamedTuple
 
 from prodwheels import binary
 from prodwheels.binary import Allowance, Elf, FormatError, Region, UnsupportedFormat
-from prodwheels.scan.model import GpuCode
 from prodwheels.targets import Backend
+from prodwheels.vendors import all_vendors
+from prodwheels.vendors.base import CodeFormat
+from prodwheels.wheelset.contents import GpuCode
 
 _MAX_CODE_OBJECTS = 1 << 20
 _MAX_TARGETS = 256
@@ -22,17 +24,18 @@ class Container(NamedTuple):
     """A row of HIP bundles or of CUDA fat binaries."""
 
     backend: Backend
+    format: CodeFormat
     region: Region
 
 
 def containers(file: IO[bytes], elf: Elf) -> list[Container]:
-    names: dict[Backend, str] = {"rocm": binary.HIP_SECTION, "cuda": binary.CUDA_SECTION}
-    if elf.section(binary.KPACK_SECTION):
-        del names["rocm"]  # The section stays, emptied.
+    is_split = bool(elf.section(binary.KPACK_SECTION))  # Its bundles' section stays, emptied.
     return [
-        Container(backend, binary.section_region(file, section))
-        for backend, name in names.items()
-        if (section := elf.section(name))
+        Container(one.name, one.code_format, binary.section_region(file, section))
+        for one in all_vendors()
+        if one.code_format
+        and (section := elf.section(one.code_section))
+        and not (is_split and one.code_format == "offload-bundle")
     ]
 
 
@@ -57,8 +60,8 @@ def add_all(fat_binaries: Iterable[_FatBinary], code: GpuCode, allowance: Allowa
 
 def code_chunks(found: list[Container], allowance: Allowance) -> Iterator[bytes]:
     """All the code, decompressed."""
-    for backend, region in found:
-        if backend == "rocm":
+    for _, code_format, region in found:
+        if code_format == "offload-bundle":
             streams = (bundle.chunks() for bundle in binary.read_bundles(region))
         else:
             streams = (e.chunks() for entries in binary.read_fatbins(region) for e in entries)
@@ -75,7 +78,7 @@ def metered(code_object: Iterable[bytes], allowance: Allowance) -> Iterator[byte
 
 
 def _fat_binaries(container: Container, allowance: Allowance) -> Iterator[_FatBinary]:
-    if container.backend == "rocm":
+    if container.format == "offload-bundle":
         for bundle in binary.read_bundles(container.region):
             if bundle.version == 1:  # Its end was found by reading it all.
                 allowance.spend(8 * bundle.size + bundle.plain_size // _EXPANDED_BYTES_A_UNIT)

@@ -6,7 +6,7 @@ from prodwheels import binary
 from prodwheels.binary import Allowance
 from prodwheels.parts import Part
 from prodwheels.scan import gpu, search
-from prodwheels.scan.model import GpuCode
+from prodwheels.wheelset.contents import GpuCode
 
 _KERNEL_DESCRIPTOR = ".kd\0"  # Ends the name of a symbol that every AMD kernel has.
 

@@ -13,13 +13,20 @@ from typing import IO
 
 from prodwheels.archive import DamagedArchive, Member, Problem, WheelReader
 from prodwheels.archive.unpacking import batches, write_sparsely
-from prodwheels.binary import ELF_MAGIC, Allowance, TooCostly, is_essential_data, kernel_data_name
+from prodwheels.binary import ELF_MAGIC, Allowance, TooCostly, kernel_data_name
 from prodwheels.errors import ProdwheelsError
 from prodwheels.machine import usable_cores
 from prodwheels.parts import Part
 from prodwheels.scan.evidence import Rules
 from prodwheels.scan.file import MAGICS, scan_file
-from prodwheels.scan.model import Contents, GpuCode, KernelData, Unread, WheelReport, installed_path
+from prodwheels.wheelset.contents import (
+    Contents,
+    Unread,
+    WheelReport,
+    installed_path,
+    kernel_data_folders,
+)
+from prodwheels.wheelset.wheel import metadata_of
 
 _MAX_THREADS = 16
 _IN_MEMORY = 4 << 20
@@ -90,10 +97,7 @@ class _Scan:
                 digests = {name: entry.hash for name, entry in wheel.record.items()}
             except DamagedArchive:
                 digests = {}  # `problems` tells of it.
-            requires, extras = (
-                tuple(map(str, wheel.metadata.get_all(key, [])))
-                for key in ("Requires-Dist", "Provides-Extra")
-            )
+            described = metadata_of(wheel)
             work = pool.map(lambda batch: self._batch(wheel, batch, digests), batches(members))
             problems = wheel.problems() if self.deep else []
             try:
@@ -104,15 +108,18 @@ class _Scan:
         unreadable = tuple(self.damage[name] for name in sorted(self.damage))
         return WheelReport(
             binaries=tuple(binary for part in parts for binary in part.binaries),
-            kernel_data=(*_folders(members), *(d for p in parts for d in p.kernel_data)),
+            kernel_data=(
+                *kernel_data_folders((m.name, m.size) for m in members),
+                *(d for p in parts for d in p.kernel_data),
+            ),
             unread=tuple(unread for part in parts for unread in part.unread),
             path=path,
             size=path.stat().st_size,
             name=wheel.name,
             version=wheel.version,
             tags=wheel.tags,
-            requires=requires,
-            extras=extras,
+            requires=described.requires,
+            extras=described.extras,
             members=members,
             sources=dict(sorted(self.sources.items())),
             problems=tuple(dict.fromkeys((*problems, *unreadable))),
@@ -176,14 +183,3 @@ def _spooled(chunks: Iterable[bytes], member: Member) -> Iterator[IO[bytes]]:
                 "Free some disk space, or set TMPDIR to a folder that has more.",
             ) from error
         yield file
-
-
-def _folders(members: Iterable[Member]) -> list[KernelData]:
-    code: dict[str, GpuCode] = {}
-    essential = set()
-    for member in members:
-        if name := kernel_data_name(member.name):
-            code.setdefault(name.folder, GpuCode()).add([(name.target, member.size)])
-            if is_essential_data(member.name):
-                essential.add(name.folder)
-    return [KernelData(path, code[path], essential=path in essential) for path in sorted(code)]

@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from prodwheels.binary import FormatError, read_elf
+from prodwheels.linkage import DiskFiles, Library, Loader
+from prodwheels.linkage.system import configured_folders
 from prodwheels.manylinux import belongs_to_system
 from prodwheels.sdk.inventory import Binary, Inventory
-from prodwheels.sdk.prefix import LLVM, MACHINE, MULTIARCH, Prefix
+from prodwheels.sdk.prefix import LLVM, Prefix
 
 _SYSDEPS = "lib/rocm_sysdeps/lib"
 # A process can hold only one of each, so these keep the SONAME that lets the loader share them.
@@ -26,13 +27,18 @@ _ALSO_OPENS = {
 def resolve_needs(inventory: Inventory, prefix: Prefix) -> None:
     """Fill in `needs`, and add the libraries from outside ROCm that manylinux does not promise."""
     known = _by_name(inventory)
-    root = prefix.dpkg.root
-    folders = [*prefix.library_folders, *_system_folders(root)]
+    on_disk = _links_on_disk(inventory, prefix)
     for binary in inventory.binaries:  # It grows as foreign libraries are found.
         for name in binary.elf.needed:
             if belongs_to_system(name):
                 continue
-            if name not in known and (found := _find_foreign(name, binary, folders)):
+            library = on_disk.get((str(binary.source.resolve()), name))
+            # Each Python brings its own libpython.
+            if name not in known and library and not name.startswith("libpython"):
+                place = _foreign_place(posixpath.basename(library.elf.soname or name))
+                found = Binary(
+                    Path(library.path), place, library.elf, is_library=True, foreign=True
+                )
                 known[name] = known.setdefault(found.elf.soname or name, found)
                 if known[name] is found:
                     inventory.binaries.append(found)
@@ -68,24 +74,17 @@ def _by_name(inventory: Inventory) -> dict[str, Binary]:
     return {name: known[real] for name, real in inventory.aliases.items() if real in known} | known
 
 
-def _find_foreign(name: str, needer: Binary, folders: list[Path]) -> Binary | None:
-    if name.startswith("libpython"):  # Each Python brings its own.
-        return None
-    origin = str(needer.source.parent)
-    own = [
-        Path(entry.replace("${ORIGIN}", origin).replace("$ORIGIN", origin))
-        for entry in needer.elf.runpath or needer.elf.rpath
-    ]
-    for path in (folder / name for folder in (*own, *folders) if folder.is_absolute()):
-        try:
-            with path.open("rb") as file:
-                elf = read_elf(file)
-        except (OSError, FormatError):
-            continue
-        if elf.loadable and elf.machine == MACHINE:
-            place = _foreign_place(posixpath.basename(elf.soname or name))
-            return Binary(path.resolve(), place, elf, is_library=True, foreign=True)
-    return None
+def _links_on_disk(inventory: Inventory, prefix: Prefix) -> dict[tuple[str, str], Library]:
+    """What the loader gives each file, by its real path, for each name that it needs."""
+    folders = [*map(str, prefix.library_folders), *configured_folders(prefix.dpkg.root)]
+    files = DiskFiles()
+    links: dict[tuple[str, str], Library] = {}
+    for binary in inventory.binaries:
+        # A process for each, since a library may find a need only through its user's RPATH.
+        for link in Loader(files, system_path=folders).load(str(binary.source)).links:
+            if link.found and link.found.elf.loadable:
+                links.setdefault((link.needed_by.path, link.name), link.found)
+    return links
 
 
 def _foreign_place(soname: str) -> str:
@@ -93,16 +92,6 @@ def _foreign_place(soname: str) -> str:
         return f"{LLVM}/lib/{soname}"
     # Under its own name, it would stand in for the user's copy (Python's libffi, say).
     return f"{_SYSDEPS}/librocm_sysdeps_{soname.removeprefix('lib')}"
-
-
-def _system_folders(root: Path) -> list[Path]:
-    lines = [
-        line.partition("#")[0].strip()
-        for path in sorted(root.glob("etc/ld.so.conf.d/*.conf"))
-        for line in path.read_text(errors="replace").splitlines()
-    ]
-    listed = [line[1:] for line in lines if line.startswith("/")]
-    return [root / name for name in (*listed, f"usr/{MULTIARCH}", "usr/lib64", "usr/lib")]
 
 
 def _names_in(binary: Binary) -> list[str]:

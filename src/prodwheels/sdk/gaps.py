@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from prodwheels.binary import is_essential_data, short_name
 from prodwheels.parts import Part, part_of
-from prodwheels.sdk.gpu_code import covers
 from prodwheels.targets import Gfx
+from prodwheels.wheelset.coverage import serves
 
 
 def gap_warnings(
@@ -19,7 +19,7 @@ def gap_warnings(
         for name, codes in sorted(libraries.items()):
             stem = short_name(name)
             files = {code for path, code in kernel_files.items() if stem in path.split("/")}
-            if all(covers(found, target) for found in (codes, files) if found):
+            if all(serves(found, target) for found in (codes, files) if found):
                 continue
             if part := part_of(name):
                 absent.setdefault(part, []).append(target)

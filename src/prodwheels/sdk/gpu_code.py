@@ -1,6 +1,6 @@
 """Which GPU code and kernel data the chosen targets need."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from prodwheels.binary import (
@@ -12,9 +12,10 @@ from prodwheels.binary import (
     read_bundles,
 )
 from prodwheels.errors import InputError
+from prodwheels.gpus.catalogue import GENERIC_GFX, KNOWN_GFX
 from prodwheels.sdk.inventory import Binary
 from prodwheels.targets import Gfx, Target
-from prodwheels.targets.catalogue import GENERIC_GFX, KNOWN_GFX
+from prodwheels.wheelset.coverage import serves
 
 
 @dataclass(frozen=True)
@@ -76,13 +77,9 @@ def code_targets(binary: Binary) -> set[str]:
     return {entry.target for bundle in bundles for entry in bundle.entries if entry.target}
 
 
-def covers(codes: Iterable[str], target: Gfx) -> bool:
-    return any(target.runs(code) or not code.startswith("gfx") for code in codes)
-
-
 def served_processors(libraries: list[set[str]], data: set[str]) -> list[str]:
     """The processors that every library has code for; failing that, those that any has."""
     seen = {processor_of(code) for codes in (*libraries, data) for code in codes}
     named = sorted(processor for processor in seen if processor.startswith("gfx"))
     candidates = named or sorted(KNOWN_GFX - set(GENERIC_GFX)) * bool(libraries)
-    return [p for p in candidates if all(covers(codes, Gfx(p)) for codes in libraries)] or named
+    return [p for p in candidates if all(serves(codes, Gfx(p)) for codes in libraries)] or named

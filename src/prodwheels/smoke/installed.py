@@ -27,7 +27,8 @@ from prodwheels.smoke.variants import (
     split_variants,
     targets_of,
 )
-from prodwheels.targets import BACKENDS, Backend
+from prodwheels.targets import Backend
+from prodwheels.wheelset.variant import main_backend, variant_of
 
 _LABEL = "installed"  # Stands for the installer in the names of checks.
 _OLDEST_PYTHON = (3, 9)  # That runs the programs in `child`.
@@ -159,11 +160,13 @@ def _distributions(
     found = []
     for name in dict.fromkeys(names or environment.distributions):
         installed = environment.distributions[name]
-        modules = _packages(installed)
+        modules, version = _packages(installed), _version(installed)
         if names and not modules:
             raise InputError(f"{name} lists no package to import", "Leave it out of --package.")
         if modules:
-            found.append(Wheel(installed.info, name, _version(installed), (), modules))
+            found.append(
+                Wheel(installed.info, name, version, (), (), variant_of(name, version, ()), modules)
+            )
         else:
             options.status(f"{name} lists no package to import, and is not tested")
     if not found:
@@ -203,7 +206,7 @@ def _by_vendor(
         installed = environment.distributions[wheel.name]
         libraries = list(_scanned(installed, deep and wheel.name in tested))
         backends = {backend for library in libraries for backend in library.backends}
-        backend: Backend = next((known for known in BACKENDS if known in backends), "cpu")
+        backend = main_backend(variant_of(wheel.name, wheel.version, (), backends).backends)
         variant = variants.setdefault(backend, Variant({}, backend))
         variant.wheels[wheel.name] = wheel
         variant.targets |= targets_of(libraries)

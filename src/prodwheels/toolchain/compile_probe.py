@@ -6,8 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from prodwheels import process
-from prodwheels.targets import Sm, Target
-from prodwheels.targets.catalogue import KNOWN_GFX
+from prodwheels.gpus.catalogue import KNOWN_GFX
+from prodwheels.gpus.target import Target
 from prodwheels.toolchain.model import Toolchain
 
 _TIMEOUT_SECONDS = 600
@@ -32,10 +32,10 @@ def try_compile(
         if source is None:
             source = Path(folder, "probe.cu")
             source.write_text(_KERNEL)
-        command = [str(toolchain.compiler), *_target_flags(target), *flags]
-        if toolchain.backend == "cuda" and env.get("CUDAHOSTCXX"):
-            # CMake reads this variable, and nvcc does not.
-            command.append(f"-ccbin={env['CUDAHOSTCXX']}")
+        command = [str(toolchain.compiler), *target.compiler_flags, *flags]
+        variable, flag = toolchain.host_compiler_option or ("", "")
+        if env.get(variable):
+            command.append(f"{flag}={env[variable]}")
         command += ["-c", str(source), "-o", "probe.o"]
         try:
             process.run(command, env=env, cwd=Path(folder), timeout=_TIMEOUT_SECONDS)
@@ -46,15 +46,8 @@ def try_compile(
 
 def listed_targets(toolchain: Toolchain, env: Mapping[str, str]) -> list[str]:
     """The targets that the toolchain itself names, to offer in place of a refused one."""
-    if toolchain.backend == "cuda":
-        listing = process.run([toolchain.compiler, "--list-gpu-code"], env=env, check=False)
-        return sorted(listing.stdout.split(), key=lambda name: (len(name), name))
     found = (re.fullmatch(r"oclc_isa_version_(\w+)\.bc", f.name) for f in toolchain.code_generators)
-    nameable = {f"gfx{match[1]}" for match in found if match} & KNOWN_GFX
-    return sorted(nameable, key=lambda name: (len(name), name))
-
-
-def _target_flags(target: Target) -> list[str]:
-    if isinstance(target, Sm):
-        return ["-x", "cu", f"-arch={target.cubin}"]
-    return ["-x", "hip", f"--offload-arch={target}"]
+    names = list({f"gfx{match[1]}" for match in found if match} & KNOWN_GFX)
+    if flag := toolchain.list_targets_flag:
+        names += process.run([toolchain.compiler, flag], env=env, check=False).stdout.split()
+    return sorted(names, key=lambda name: (len(name), name))

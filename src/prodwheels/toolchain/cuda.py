@@ -70,6 +70,8 @@ def _from_prefix(prefix: Path, origin: str, env: Mapping[str, str]) -> Toolchain
         library_dirs=tuple(dict.fromkeys(folders)),
         code_generators=(nvcc, *(prefix / n for n in _CODE_GENERATORS if (prefix / n).exists())),
         env=_environment(prefix),
+        host_compiler_option=("CUDAHOSTCXX", "-ccbin"),
+        list_targets_flag="--list-gpu-code",
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from prodwheels.targets import Backend
+from prodwheels.gpus.target import Backend
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,9 @@ class Toolchain:
     links: Mapping[str, Path] = field(default_factory=dict)
     # Versions of the vendor's wheels that the SDK came from, by distribution name.
     distributions: Mapping[str, str] = field(default_factory=dict)
+    # The variable that names a host compiler to CMake, and the compiler's own flag for it.
+    host_compiler_option: tuple[str, str] | None = None
+    list_targets_flag: str = ""  # Makes the compiler print its targets, if it can.
 
     def has(self, path: str) -> bool:
         """Whether the prefix has this path, or will once its links are made."""

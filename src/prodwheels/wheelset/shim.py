@@ -21,6 +21,7 @@ from typing import NamedTuple
 from prodwheels import resources
 from prodwheels.archive import WheelReader
 from prodwheels.errors import InputError
+from prodwheels.wheelset.python_source import assignments, literal, parse
 
 FORMAT = 1
 _MAX_BYTES = 1 << 20  # A syntax tree takes hundreds of times as much memory as its text.
@@ -84,19 +85,33 @@ def read_shim(wheel: WheelReader) -> Shim | None:
     member = f"{shim_package(wheel.name)}/__init__.py"
     if member not in wheel:
         return None
-    try:
-        tree = ast.parse(wheel.read(member, _MAX_BYTES))
-        assignments = (node for node in tree.body if isinstance(node, ast.Assign))
-        nodes = {ast.unparse(node.targets[0]): node.value for node in assignments}
-        if ast.literal_eval(nodes["FORMAT"]) == FORMAT:
-            rows, pins = ast.literal_eval(nodes["LIBRARIES"]), ast.literal_eval(nodes["PINS"])
-            return Shim(libraries=tuple(Preload(*row) for row in rows), pins=tuple(map(str, pins)))
-    except (SyntaxError, ValueError, TypeError, KeyError, RecursionError, MemoryError):
-        pass
+    tree = parse(wheel.read(member, _MAX_BYTES))
+    if shim := tree and parse_shim(tree):
+        return shim
     raise InputError(
         f"{wheel.path}: {member} is not a shim that this prodwheels can read",
         "Use the prodwheels that repaired it, or start from the wheel as it was built.",
     )
+
+
+def parse_shim(tree: ast.Module) -> Shim | None:
+    """The shim in this syntax tree, or None if it is of another format or damaged."""
+    values = assignments(tree.body)
+    version, imports, rows, pins = (
+        literal(values.get(name)) for name in ("FORMAT", "IMPORTS", "LIBRARIES", "PINS")
+    )
+    if version != FORMAT or not isinstance(rows, tuple) or not isinstance(imports, tuple):
+        return None
+    libraries = []
+    for row in rows:
+        match row:
+            case (str(soname), str(distribution), str(package), str(path), needed_by, is_global):
+                fields = (soname, distribution, package, path, str(needed_by), bool(is_global))
+                libraries.append(Preload(*fields))
+            case _:
+                return None
+    written = tuple(map(str, pins)) if isinstance(pins, tuple) else ()
+    return Shim(tuple(map(str, imports)), tuple(libraries), pins=written)
 
 
 def _lines(values: Iterable[object]) -> str:

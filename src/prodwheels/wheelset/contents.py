@@ -1,17 +1,24 @@
-"""What a scan finds."""
+"""What a wheel or a library holds, as a scan finds it."""
 
 from __future__ import annotations
 
 import posixpath
-import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from prodwheels.binary import CUDA_SECTION, HIP_SECTION, Elf, KpackReference, Symbols
-from prodwheels.manylinux import parse_tag
+from prodwheels.binary import (
+    Elf,
+    KpackReference,
+    Symbols,
+    is_essential_data,
+    kernel_data_name,
+)
 from prodwheels.targets import Backend
+from prodwheels.vendors import all_vendors, vendor_of_code
+from prodwheels.wheelset.variant import Variant, variant_of
 
 if TYPE_CHECKING:
     from packaging.tags import Tag
@@ -19,13 +26,6 @@ if TYPE_CHECKING:
 
     from prodwheels.archive import Member, Problem
     from prodwheels.parts import Part
-
-_LOCAL_BACKENDS = {"rocm": r"rocm", "cuda": r"\bcu(da)?\d", "cpu": r"\bcpu\b"}
-_RUNTIMES: dict[Backend, tuple[str, ...]] = {
-    "rocm": ("libamdhip64", "libhsa-runtime64"),
-    "cuda": ("libcudart", "libcuda.so"),
-}
-_CODE_SECTIONS: dict[Backend, str] = {"rocm": HIP_SECTION, "cuda": CUDA_SECTION}
 
 
 @dataclass
@@ -46,14 +46,6 @@ class GpuCode:
         if has_kernels:
             targets = frozenset(target for target, _ in fat_binary)
             self.fat_binaries[targets] = self.fat_binaries.get(targets, 0) + 1
-
-
-class Variant(NamedTuple):
-    """What a wheel is tied to. An empty set means that any will do."""
-
-    backends: frozenset[str]  # By its local version, or else by its binaries.
-    pythons: frozenset[str]
-    architectures: frozenset[str]
 
 
 class Unread(NamedTuple):
@@ -85,9 +77,13 @@ class Binary:
     @property
     def backends(self) -> set[Backend]:
         names = (posixpath.basename(self.path), *self.elf.needed)
-        found = {b for b, stems in _RUNTIMES.items() if any(n.startswith(stems) for n in names)}
-        # With a static runtime, and in a scan that reads no GPU code, only the section tells.
-        found |= {b for b, section in _CODE_SECTIONS.items() if self.elf.section(section)}
+        found = {
+            one.name
+            for one in all_vendors()
+            if any(name.startswith(one.runtime_libraries) for name in names)
+            # With a static runtime, and in a scan that reads no GPU code, only the section tells.
+            or (one.code_section and self.elf.section(one.code_section))
+        }
         return found | ({self.code_backend} if self.code_backend else set())
 
     def to_json(self) -> dict[str, Any]:
@@ -129,8 +125,8 @@ class Contents:
     @property
     def backends(self) -> set[Backend]:
         found = {backend for binary in self.binaries for backend in binary.backends}
-        for target in (target for data in self.kernel_data for target in data.code.counts):
-            found.add("rocm" if target.startswith(("gfx", "amd")) else "cuda")
+        owners = (vendor_of_code([code]) for data in self.kernel_data for code in data.code.counts)
+        found |= {owner.name for owner in owners if owner}
         return found or {"cpu"}
 
     @property
@@ -172,15 +168,9 @@ class WheelReport(Contents):
     problems: tuple[Problem, ...]  # Of the archive.
     unreadable: tuple[Problem, ...]  # Those of them that kept a member from being scanned.
 
-    @property
+    @cached_property
     def variant(self) -> Variant:
-        local = self.version.local or ""
-        named = {name for name, pattern in _LOCAL_BACKENDS.items() if re.search(pattern, local)}
-        return Variant(
-            frozenset(named or self.backends - {"cpu"}),
-            frozenset(tag.abi for tag in self.tags if tag.abi not in ("none", "abi3")),
-            frozenset(filter(None, (parse_tag(tag.platform)[1] for tag in self.tags))),
-        )
+        return variant_of(self.name, self.version, self.tags, self.backends)
 
     @property
     def is_damaged(self) -> bool:
@@ -199,6 +189,18 @@ class WheelReport(Contents):
             "requires": list(self.requires),
             **super().to_json(),
         }
+
+
+def kernel_data_folders(files: Iterable[tuple[str, int]]) -> list[KernelData]:
+    """The folders of files that are named after a GPU, from each file's path and size."""
+    code: dict[str, GpuCode] = {}
+    essential = set()
+    for path, size in files:
+        if name := kernel_data_name(path):
+            code.setdefault(name.folder, GpuCode()).add([(name.target, size)])
+            if is_essential_data(path):
+                essential.add(name.folder)
+    return [KernelData(path, code[path], essential=path in essential) for path in sorted(code)]
 
 
 def installed_path(member: str) -> str:

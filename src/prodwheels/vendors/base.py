@@ -1,0 +1,118 @@
+"""What the rest of the tool may ask of a vendor."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Literal
+
+from prodwheels.gpus.target import Backend, Target
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from prodwheels.toolchain import Toolchain
+
+CodeFormat = Literal["offload-bundle", "fatbin"]
+
+_QUERY_TIMEOUT_SECONDS = 30
+
+
+class Vendor(ABC):
+    """One GPU vendor. The defaults are those of a vendor with no GPU."""
+
+    name: Backend
+    publisher = ""  # Its name in messages.
+    rank = 50
+    has_gpus = True
+    # A regular expression for one dotted part of the local version of its wheels.
+    label_pattern: str
+    # Prefixes of the SONAMEs that tie a binary to this vendor.
+    runtime_libraries: tuple[str, ...] = ()
+    # A regular expression for the distributions that hold its runtime.
+    runtime_wheel_pattern = ""
+    # Prefixes of all the distributions that the vendor publishes.
+    wheel_prefixes: tuple[str, ...] = ()
+    # The ELF section that holds its GPU code, and the container that the code is in.
+    code_section = ""
+    code_format: CodeFormat | None = None
+    # True if its libraries often leave some GPUs out on purpose, and test for them as they run.
+    picks_kernels_at_run_time = False
+    # True if `sdk` makes its runtime's wheels. Otherwise `runtime_requirements` are downloaded.
+    runtime_is_repacked = False
+    # True if a recipe's prepare steps convert CUDA source for it, in place.
+    converts_source = False
+
+    @abstractmethod
+    def parse(self, word: str) -> list[Target] | None:
+        """The targets that a word of a target list names, or None if it is not this vendor's."""
+
+    @abstractmethod
+    def target_names(self) -> Iterable[str]:
+        """Every name that a recipe's glob may match."""
+
+    @abstractmethod
+    def label(self, version: str) -> str:
+        """The local version of wheels that were built with this version of its toolchain."""
+
+    def suggestions(self) -> tuple[Sequence[str], Sequence[str]]:
+        """Single targets and families, to offer in place of a mistyped one."""
+        return list(self.target_names()), ()
+
+    def reconcile(self, targets: Sequence[Target]) -> Sequence[Target]:
+        """Its targets of one list, less redundant ones. Raises InputError if they conflict."""
+        return targets
+
+    def owns_code(self, code: str) -> bool:
+        """Whether a code object with this name is for its GPUs."""
+        return False
+
+    def target_of(self, code: str) -> Target | None:
+        """The one GPU that a code object is named after, if there is one."""
+        return None
+
+    def is_special(self, code: str) -> bool:
+        """Whether code is for one GPU or family on purpose."""
+        return False
+
+    def is_own_library(self, file_name: str) -> bool:
+        """Whether the vendor ships this library with separate kernels for each generation."""
+        return False
+
+    def is_runtime_wheel(self, distribution: str) -> bool:
+        return bool(re.fullmatch(self.runtime_wheel_pattern, distribution))
+
+    def find_toolchain(
+        self, prefix: Path | None, python: Path, env: Mapping[str, str], work_dir: Path
+    ) -> Toolchain | None:
+        """Its compiler and SDK, or None if it needs none. Raises InputError if none is found."""
+        return None
+
+    def runtime_requirements(self, toolchain: Toolchain, sonames: Iterable[str]) -> list[str]:
+        """pip requirements for those of `sonames` that the vendor publishes as wheels."""
+        return []
+
+    def devices(self) -> list[str]:
+        """The processor of each GPU of this machine, by the driver's word, in its order."""
+        return []
+
+    def targets_to_advise_on(self) -> list[Target]:
+        """The targets whose code its runtime would load here, which variables may override."""
+        return [
+            target for name in dict.fromkeys(self.devices()) for target in self.parse(name) or ()
+        ]
+
+    def device_env(self, index: int) -> dict[str, str]:
+        """The variables that make one of `devices` a process's first GPU."""
+        return {}
+
+
+def query(command: Sequence[str]) -> str:
+    """A program's output, or "" if it fails. A sick driver hangs whoever asks, so a child does."""
+    import os
+
+    from prodwheels import process
+
+    result = process.run(command, env=os.environ, timeout=_QUERY_TIMEOUT_SECONDS, check=False)
+    return "" if result.returncode else result.stdout

@@ -1,0 +1,121 @@
+"""NVIDIA's GPUs, with CUDA."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from prodwheels.binary import CUDA_SECTION
+from prodwheels.errors import InputError
+from prodwheels.gpus.catalogue import KNOWN_SM, SM_FAMILIES
+from prodwheels.gpus.nvidia import CODE_NAME, Sm
+from prodwheels.gpus.target import Target
+from prodwheels.vendors.base import Vendor, query
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from prodwheels.toolchain import Toolchain
+
+_FAMILIES = {name.lower(): members for name, members in SM_FAMILIES.items()}
+_TYPED = re.compile(r"(?:(sm|compute)[_-]?)?(\d{1,2})\.?(\d)([af]?)(-real|-virtual)?")
+_OWN_LIBRARIES = re.compile(
+    r"lib(cublas|cudnn|cufft|cufile|curand|cusolver|cusparse|cutensor|nccl|npp|nvinfer|nvjpeg|nvshmem)"
+)
+
+
+class Cuda(Vendor):
+    name = "cuda"
+    publisher = "NVIDIA"
+    rank = 20
+    label_pattern = r"(.*\d)?cu(da)?\d.*"
+    runtime_libraries = ("libcudart", "libcuda.so")
+    runtime_wheel_pattern = r"nvidia-.+"
+    wheel_prefixes = ("nvidia-", "cuda-")
+    code_section = CUDA_SECTION
+    code_format = "fatbin"
+    picks_kernels_at_run_time = True
+
+    def parse(self, word: str) -> list[Target] | None:
+        name, *features = word.lower().removesuffix("+ptx").split(":")
+        matches = [_TYPED.fullmatch(member) for member in _FAMILIES.get(name, (name,))]
+        known = [match for match in matches if match and int(match[2] + match[3]) in KNOWN_SM]
+        if not known:
+            return None
+        if features:
+            raise InputError(
+                f"{word}: only AMD targets have features", f"Remove :{':'.join(features)}."
+            )
+        return [_target(word, match) for match in known]
+
+    def target_names(self) -> list[str]:
+        return [f"sm_{number}{suffix}" for number in KNOWN_SM for suffix in ("", "a", "f")]
+
+    def suggestions(self) -> tuple[Sequence[str], Sequence[str]]:
+        spellings = [text for n in sorted(KNOWN_SM) for text in (str(Sm(n)), Sm(n).dotted)]
+        return spellings, list(SM_FAMILIES)
+
+    def reconcile(self, targets: Sequence[Target]) -> Sequence[Target]:
+        """Drop a target that is also listed with +PTX."""
+        covered = {replace(t, ptx=False) for t in targets if isinstance(t, Sm) and t.ptx}
+        return [target for target in targets if target not in covered]
+
+    def label(self, version: str) -> str:
+        return f"cu{version.replace('.', '')}"
+
+    def owns_code(self, code: str) -> bool:
+        return code.startswith(("sm_", "compute_", "lto_", "kind"))
+
+    def target_of(self, code: str) -> Target | None:
+        match = CODE_NAME.fullmatch(code)
+        return Sm(int(match[2])) if match else None
+
+    def is_special(self, code: str) -> bool:
+        match = CODE_NAME.fullmatch(code)
+        return bool(match and match[3])
+
+    def is_own_library(self, file_name: str) -> bool:
+        return bool(_OWN_LIBRARIES.match(file_name))
+
+    def find_toolchain(
+        self, prefix: Path | None, python: Path, env: Mapping[str, str], work_dir: Path
+    ) -> Toolchain:
+        from prodwheels.toolchain import find_cuda
+
+        return find_cuda(prefix, python, env, work_dir)
+
+    def runtime_requirements(self, toolchain: Toolchain, sonames: Iterable[str]) -> list[str]:
+        from prodwheels.toolchain import nvidia_requirements
+
+        return nvidia_requirements(toolchain, sonames)
+
+    def devices(self) -> list[str]:
+        if not (program := shutil.which("nvidia-smi")):
+            return []
+        listing = query([program, "--query-gpu=compute_cap", "--format=csv,noheader"])
+        return [f"sm_{a}{b}" for a, b in re.findall(r"^(\d+)\.(\d)$", listing, re.MULTILINE)]
+
+    def targets_to_advise_on(self) -> list[Target]:
+        # Not through `parse`, which refuses a GPU that is newer than our tables.
+        return [Sm(int(name.removeprefix("sm_"))) for name in dict.fromkeys(self.devices())]
+
+    def device_env(self, index: int) -> dict[str, str]:
+        # nvidia-smi counts by bus; CUDA, unless told to, puts the fastest first.
+        return {"CUDA_VISIBLE_DEVICES": str(index), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+
+
+def _target(word: str, match: re.Match[str]) -> Sm:
+    number, suffix = int(match[2] + match[3]), match[4]
+    first = {"a": 90, "f": 100}.get(suffix, 0)
+    if number < first:
+        raise InputError(
+            f"{word}: the suffix '{suffix}' exists only from sm_{first}", f"Use sm_{number}."
+        )
+    ptx = word.lower().endswith("+ptx") or match[1] == "compute" or match[5] == "-virtual"
+    return Sm(number, suffix, ptx)
+
+
+VENDOR = Cuda()
