@@ -138,3 +138,21 @@ def test_an_ignored_folder_is_copied_when_asked_for(tree):
     git(tree, "init")
     assert "sub/b.c" not in list_files(tree)
     assert "sub/b.c" in list_files(tree, keep=["sub", "absent"])
+
+
+def test_a_work_folder_is_not_copied_through_a_link_to_its_parent(tree, mine):
+    (mine / "work").mkdir()
+    (mine / "work/a.o").touch()
+    (tree / "data").symlink_to(mine)
+    assert [name for name in list_files(tree, [mine / "work"]) if "data" in name] == ["data/b.c"]
+
+
+def test_a_link_into_a_loop_outside_is_left_out(tree, mine):
+    (mine / "loop").symlink_to("loop")
+    (tree / "loop").symlink_to(mine / "loop")
+    assert "loop" not in list_files(tree)
+
+
+def test_a_file_that_the_build_edited_is_copied_again(tree):
+    (update(tree) / "a.c").write_text("b.c")
+    assert (update(tree) / "a.c").read_text() == "a.c"
