@@ -271,3 +271,15 @@ def test_the_examples_are_valid_as_windows_saves_them_too(tmp_path, example):
 def test_a_mistake_in_the_configuration_is_found_before_the_build(tmp_path, settings, message):
     with pytest.raises(InputError, match=message):
         Tonight.open(write_config(tmp_path, **settings), None, None, print)
+
+
+def test_a_secret_that_the_wheels_print_as_they_die_is_in_no_file(night_of, tmp_path, monkeypatch):
+    lines = [f"HUSH-line-{number}-0123456789" for number in range(20)]
+    monkeypatch.setenv("SSH_PRIVATE_KEY", "\n".join(lines))
+    monkeypatch.setenv("PGPASSWORD", "HUSH_pg_1")
+    tonight = night_of("1")
+    source = "import os\nprint(os.getenv('SSH_PRIVATE_KEY'), os.getenv('PGPASSWORD'), flush=True)"
+    pure_wheel(tonight.wheels_dir, "app", f"{source}\nos.abort()", "1+cpu.1")
+    assert "****" in gate(tonight).model_dump_json()
+    files = [file for file in (tmp_path / "nights").rglob("*") if file.is_file()]
+    assert [file.name for file in files if b"HUSH" in file.read_bytes()] == []
