@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 __all__ = ["__version__", "find_libraries", "initialize_process", "preload_libraries"]
 __version__ = _registry.VERSION
 
+# The compiler's are not advertised, but load for whoever names them.
+_LIBRARIES = _registry.LIBRARIES | getattr(_registry, "COMPILER_LIBRARIES", {})
 # By short name. Others seed it to substitute a library of their own.
 _ALL_CDLLS: "dict[str, CDLL]" = {}
 _loaded_locally: "set[str]" = set()
@@ -65,7 +67,7 @@ def preload_libraries(*shortnames: str, rtld_global: bool = True) -> None:
         for name, needed_by in _load_order(asked, caller).items()
     ]
     for name, path, needed_by in steps:
-        _load(name, path, _registry.LIBRARIES[name][2], needed_by, rtld_global and name in asked)
+        _load(name, path, _LIBRARIES[name][2], needed_by, rtld_global and name in asked)
 
 
 def initialize_process(
@@ -107,7 +109,7 @@ def _folder(logical: str) -> str:
     """
     if not _folders.get(logical):
         package = _registry.PACKAGES[logical][1]
-        libraries = [row[1] for row in _registry.LIBRARIES.values() if row[0] == logical]
+        libraries = [row[1] for row in _LIBRARIES.values() if row[0] == logical]
         holders = (
             folder
             for signs in (libraries, ["__init__.py"])
@@ -119,7 +121,7 @@ def _folder(logical: str) -> str:
 
 
 def _file(name: str, needed_by: str) -> str:
-    logical, path, _, _ = _registry.LIBRARIES[name]
+    logical, path, _, _ = _LIBRARIES[name]
     distribution, package = _registry.PACKAGES[logical]
     if not (folder := _folder(logical)):
         raise _loader.not_installed(package, path, needed_by, distribution)
@@ -132,7 +134,7 @@ def _file(name: str, needed_by: str) -> str:
 def _registered(names: "Iterable[str]", caller: str) -> "list[str]":
     registered = []
     for name in names:
-        if name in _registry.LIBRARIES:
+        if name in _LIBRARIES:
             registered.append(name)
         elif name in _AMD_NAMES.split():
             raise FileNotFoundError(
@@ -155,7 +157,7 @@ def _load_order(names: "list[str]", caller: str) -> "dict[str, str]":
     def visit(name: str, needed_by: str) -> None:
         if name not in seen:
             seen.add(name)
-            _, _, soname, needs = _registry.LIBRARIES[name]
+            _, _, soname, needs = _LIBRARIES[name]
             for need in needs:
                 if need not in _ALL_CDLLS:
                     visit(need, f"{soname} (for {caller})")

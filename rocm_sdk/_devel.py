@@ -61,12 +61,13 @@ class _Tree:
     """What the root should hold, given the wheels that are installed now."""
 
     def __init__(self, package: Path) -> None:
-        self.own = package / "files"
-        self.files: dict[str, Path] = {}
+        links, core_only = _links(package)
         folders = (entry.folder() for name, entry in ALL_PACKAGES.items() if name != "devel")
-        for folder in [*(Path(folder) for folder in folders if folder), self.own]:
-            self.files.update(_files_in(folder))
-        self.links = {name: to for name, to in _links(package).items() if name not in self.files}
+        self.files: dict[str, Path] = {}
+        for folder in (Path(folder) for folder in folders if folder):
+            self.files.update(file for file in _files_in(folder) if file[0] not in core_only)
+        self.files.update(_files_in(package / "files"))
+        self.links = {name: to for name, to in links.items() if name not in self.files}
         digest = hashlib.sha256(repr(self.links).encode())
         for name, path in self.files.items():
             status = path.stat()
@@ -116,14 +117,15 @@ class _Tree:
         (root / _STAMP).write_bytes(self.stamp)
 
 
-def _links(package: Path) -> dict[str, str]:
+def _links(package: Path) -> tuple[dict[str, str], set[str]]:
+    """The root's links, and the files of core's folder that stand in for links there."""
     wanted = _registry.WHEEL_VERSION
     # One SDK's headers and links must not be laid over another's libraries.
     if _loader.installed_version(str(package), "rocm-sdk-devel", wanted) in (wanted, ""):
         with suppress(ValueError, LookupError, TypeError):
             listed = json.loads((package / "links.json").read_bytes())
             if listed["format"] == _LINKS_FORMAT:
-                return dict(listed["links"])
+                return dict(listed["links"]), set(listed.get("core_only", ()))
     raise ImportError(
         f"{package} is damaged, or belongs to another SDK. "
         f"Mend it with: pip install --force-reinstall rocm-sdk-devel=={wanted}"

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
-from . import _loader, _registry
+from . import _LIBRARIES, _loader, _registry
 from ._dist_info import ALL_PACKAGES
 from ._gpus import detect_gpus
 from ._probe import installed_libraries, probe, sharing_a_process
@@ -72,7 +72,7 @@ def _load(timeout: float) -> tuple[dict[str, str], list[Problem]]:
         # The registry lists dependencies first, so the first to fail is the cause.
         probes, broken = {}, set[str]()
         for name in libraries:
-            if broken.isdisjoint(_registry.LIBRARIES[name][3]):
+            if broken.isdisjoint(_LIBRARIES[name][3]):
                 probes[name] = probe([name], timeout)
             if name not in probes or probes[name].failure:
                 broken.add(name)
@@ -80,7 +80,7 @@ def _load(timeout: float) -> tuple[dict[str, str], list[Problem]]:
     problems = [
         Problem(
             f"{name} does not load: {found.failure}",
-            _install(_registry.PACKAGES[_registry.LIBRARIES[name][0]][0], "--force-reinstall "),
+            _install(_registry.PACKAGES[_LIBRARIES[name][0]][0], "--force-reinstall "),
         )
         for name, found in probes.items()
         if found.failure

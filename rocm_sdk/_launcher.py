@@ -42,6 +42,8 @@ def launch(package: str, program: str) -> None:
         environment = {
             "HIP_PLATFORM": "amd",
             **os.environ,
+            # For `#!/usr/bin/env python3`, on a machine that has no other.
+            "PATH": f"{os.environ.get('PATH', os.defpath)}:{Path(sys.executable).parent}",
             "ROCM_PATH": str(root),
             "HIP_PATH": str(root),
             "HIP_CLANG_PATH": str(root / "lib/llvm/bin"),

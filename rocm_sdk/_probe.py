@@ -4,7 +4,7 @@ import json
 import os
 from dataclasses import dataclass
 
-from . import _registry
+from . import _LIBRARIES, _registry
 from ._child import run_python
 from ._dist_info import ALL_PACKAGES
 
@@ -32,14 +32,14 @@ def installed_libraries() -> dict[str, str]:
     folders = {name: entry.folder() for name, entry in ALL_PACKAGES.items()}
     return {
         name: os.path.join(folder, path)
-        for name, (package, path, _, _) in _registry.LIBRARIES.items()
+        for name, (package, path, _, _) in _LIBRARIES.items()
         if (folder := folders[package])
     }
 
 
 def sharing_a_process(libraries: dict[str, str]) -> list[str]:
     """Not the compiler's: comgr may have a clang of its own, and two in a process abort."""
-    return [name for name in libraries if not _registry.LIBRARIES[name][1].startswith("lib/llvm/")]
+    return [name for name in libraries if name in _registry.LIBRARIES]
 
 
 def probe(names: list[str], timeout: float) -> Probe:

@@ -14,3 +14,5 @@ PACKAGES: "dict[str, tuple[str, str]]" = {}
 DEVICE_WHEELS: "dict[str, str]" = {}
 # Short name -> logical package, path in it, SONAME, short names of its DT_NEEDED libraries.
 LIBRARIES: "dict[str, tuple[str, str, str, tuple[str, ...]]]" = {}
+# The same for the compiler's own, which need not share a process with those.
+COMPILER_LIBRARIES: "dict[str, tuple[str, str, str, tuple[str, ...]]]" = {}

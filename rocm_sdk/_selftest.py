@@ -1,21 +1,21 @@
 """`rocm-sdk test`: the installed wheels work, as far as can be shown without a GPU."""
 
 import os
+import re
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from . import _devel
-from ._child import run_python
+from ._child import Outcome, run_program
 from ._dist_info import ALL_PACKAGES
 from ._doctor import version_problems, wheel_versions
 from ._probe import installed_libraries, probe, sharing_a_process
+from ._selftest_builds import cmake_outcomes, compiler_outcomes
+from ._selftest_data import data_outcomes
 
-# A check's name, and how it failed: empty if it passed, None if it could not be tried.
-Outcome = tuple[str, str | None]
-
-_LAUNCH = (
-    "import sys; from rocm_sdk_core._cli import launch; launch('_rocm_sdk_core', sys.argv.pop(1))"
-)
+# Scripts that load a library by its path, and a harmless argument.
+_MONITORS = {"bin/rocm-smi": ("rocm_smi64", "--showid"), "bin/amd-smi": ("amd_smi", "version")}
 
 
 def self_test(timeout: float) -> int:
@@ -40,7 +40,11 @@ def _outcomes(timeout: float) -> Iterator[Outcome]:
     core = ALL_PACKAGES["core"].folder()
     for program in ("bin/hipconfig", "lib/llvm/bin/clang++"):
         if core and os.path.isfile(f"{core}/{program}"):
-            yield f"{program} runs", _launch(program, "--version", timeout)[0]
+            yield f"{program} runs", run_program(program, ["--version"], timeout)[0]
+    yield from data_outcomes(libraries, timeout)
+    if core:
+        yield from _monitor_outcomes(Path(core), libraries, timeout)
+        yield from compiler_outcomes(Path(core), timeout)
     if _devel.devel_package():
         yield from _devel_outcomes(libraries, timeout)
     else:
@@ -57,6 +61,20 @@ def _load_failure(names: list[str], libraries: dict[str, str], timeout: float) -
     return found.failure or "; ".join(foreign)
 
 
+def _monitor_outcomes(core: Path, libraries: dict[str, str], timeout: float) -> Iterator[Outcome]:
+    """Their exit status tells of the driver, not of the library, so ask the dynamic loader."""
+    for program, (name, argument) in _MONITORS.items():
+        if name in libraries and (core / program).is_file():
+            with tempfile.TemporaryDirectory() as folder:
+                env = {**os.environ, "LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": f"{folder}/log"}
+                failure, printed = run_program(program, [argument], timeout, env)
+                log = b"".join(path.read_bytes() for path in Path(folder).iterdir())
+            loaded = set(map(os.path.realpath, re.findall(r"calling init: (.+)", os.fsdecode(log))))
+            said = failure or printed.strip().partition("\n")[0] or "it did not load it"
+            found = os.path.realpath(libraries[name]) in loaded
+            yield f"{program} finds its library", "" if found else said
+
+
 def _devel_outcomes(libraries: dict[str, str], timeout: float) -> Iterator[Outcome]:
     try:
         root = _devel.get_devel_root()
@@ -68,10 +86,7 @@ def _devel_outcomes(libraries: dict[str, str], timeout: float) -> Iterator[Outco
         missing = [f"{root / name} is missing" for name in wanted if not (root / name).exists()]
         yield "CMake and the linker can find HIP", "; ".join(missing)
     if (root / "bin/hipconfig").is_file():
-        failure, printed = _launch("bin/hipconfig", "--rocmpath", timeout)
+        failure, printed = run_program("bin/hipconfig", ["--rocmpath"], timeout)
         agrees = Path(printed.strip()).resolve() == root.resolve()
         yield "hipconfig names the devel root", failure or ("" if agrees else f"it names {printed}")
-
-
-def _launch(program: str, argument: str, timeout: float) -> tuple[str, str]:
-    return run_python(_LAUNCH, [program, argument], timeout)
+    yield from cmake_outcomes(root, libraries, timeout)

@@ -72,3 +72,12 @@ set_up() {
     [ -d "$1" ] || python3 -m venv "$1"
     "$1/bin/pip" install --quiet /prodwheels' - "$2"
 }
+
+# devel-root has no ROCm either, but the host's C++ headers and CMake, which clean-root must not have.
+make_devel_root() { once devel-root-cmake fill_devel_root; }
+fill_devel_root() {
+  rm -rf --one-file-system "$trial/devel-root"
+  cp -a "$trial/clean-root" "$trial/devel-root"
+  enter devel-root apt-get install -y -t sid libc6-dev zlib1g-dev g++ make
+  enter devel-root apt-get install -y cmake libpython3-dev
+}

@@ -13,14 +13,7 @@ sdk=(/trial/sdk-tool/bin/prodwheels sdk --prefix /usr --sdk-version 6.4.3)
 enter build-root "${sdk[@]}" --targets "$target" --compress --output-dir /trial/sdk-one
 once sdk-all enter build-root "${sdk[@]}" --output-dir /trial/sdk-all
 
-# hipcc needs the host's C++ headers, which clean-root must not have.
-make_devel_root() {
-  rm -rf --one-file-system "$trial/devel-root"
-  cp -a "$trial/clean-root" "$trial/devel-root"
-  enter devel-root apt-get install -y -t sid libc6-dev zlib1g-dev g++
-  enter devel-root apt-get install -y libpython3-dev
-}
-once devel-root make_devel_root
+make_devel_root
 enter devel-root bash -ec '
   /trial/sdk-tool/bin/prodwheels check /trial/sdk-one --targets "$1"
   python3 -m venv --clear /opt/sdk

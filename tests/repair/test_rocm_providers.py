@@ -143,6 +143,19 @@ def test_device_extras_follow_the_gpu_code(tmp_path, built, repair, codes, extra
         assert repair(wheel, *providers).pins == (f"rocm[{extras}]=={VERSION}",)
 
 
+def test_a_wheel_with_no_gpu_code_pins_the_kernels_of_the_libraries_it_opens(
+    tmp_path, built, repair
+):
+    sdk = amd_sdk(tmp_path / "sdk", built, devices=("gfx90a", "gfx942"))
+    wheel = make_wheel(tmp_path, "app", {"app/__init__.py": ""})
+    for providers, name, extras in (
+        (sdk, "hipblas", "libraries,device-gfx90a,device-gfx942"),
+        (sdk[:-1], "hipblas", "libraries,device-gfx90a"),
+        (sdk, "amdhip64", "libraries"),
+    ):
+        assert repair(wheel, *providers, dlopen=(name,)).pins == (f"rocm[{extras}]=={VERSION}",)
+
+
 def test_the_pin_has_the_local_version_of_the_rocm_wheel(tmp_path, built, repair):
     selector = amd_sdk(tmp_path / "a", built, version=f"{VERSION}+mine")[0]
     result = repair(make_wheel(tmp_path, "app", built.app), selector, *amd_sdk(tmp_path, built)[1:])

@@ -115,7 +115,6 @@ def make_prefix(folder):
     names = (
         "include/hip/hip_runtime.h",
         "include/rocblas/rocblas.h",
-        "lib/cmake/hip/hip-config.cmake",
         "lib/librocshmem.a",
         "lib/librocshmem_device_gfx90a.bc",
         "lib/librocshmem_device_gfx942.bc",
@@ -127,6 +126,7 @@ def make_prefix(folder):
         "share/man/man1/hipcc.1",
     )
     write(prefix, {name: f"// {name}\n" for name in names})
+    write(prefix, {"lib/cmake/hip/hip-config.cmake": "add_library(hip::host INTERFACE IMPORTED)\n"})
     return prefix
 
 

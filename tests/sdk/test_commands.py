@@ -171,3 +171,14 @@ def test_only_the_compilers_libraries_need_not_share_a_process(tmp_path, folder,
     environment = made.install(tmp_path / "venv", "rocm")
     assert "passed      clang-cpp loads alone" in environment.rocm_sdk("test", status=status).stdout
     assert len(problems(environment)) == status
+    if not status:
+        code = "from rocm_sdk._dist_info import ALL_LIBRARIES as result\n"
+        code += "rocm_sdk.preload_libraries(*result)"
+        assert list(environment.evaluate(code)) == ["amd_comgr"]
+
+
+def test_the_profiler_is_a_known_package_even_where_there_is_none(prefix, tmp_path):
+    made = Sdk.make(prefix, tmp_path / "wheels", "--only", "amd_comgr", "--no-devel")
+    code = "from rocm_sdk._dist_info import ALL_PACKAGES\n"
+    code += "result = ALL_PACKAGES['profiler'].has_py_package()"
+    assert made.install(tmp_path / "venv", "rocm").evaluate(code) is False

@@ -37,6 +37,10 @@ def test_each_file_is_in_its_wheel_once_under_its_soname(sdk):
             "bin/hipconfig",
             "bin/rocminfo",
             "include/hip/hip_runtime.h",
+            "include/rocblas/rocblas.h",
+            *(f"lib/lib{name}.a" for name in ("amd_comgr", "amdhip64", "hsa-runtime64", "MIOpen")),
+            *(f"lib/lib{name}.a" for name in ("hipblas", "rccl", "rocblas", "rocm_smi64")),
+            "lib/librocprof-sys.a",
             "lib/libamd_comgr.so.3",
             "lib/libamdhip64.so.6",
             "lib/libamdhip64.so.7",
@@ -61,7 +65,6 @@ def test_each_file_is_in_its_wheel_once_under_its_soname(sdk):
         "rocm-sdk-device-gfx942": {"lib/rocblas/library/TensileLibrary_gfx942.dat"},
         "rocm-profiler": {"bin/rocprof-sys-run", "lib/librocprof-sys.so.1"},
         "rocm-sdk-devel": {
-            "files/include/rocblas/rocblas.h",
             "files/lib/cmake/hip/hip-config.cmake",
             "files/lib/librocshmem.a",
             "files/lib/librocshmem_device_gfx90a.bc",
@@ -194,7 +197,9 @@ def test_a_prefix_that_other_software_shares_gives_only_rocms_files(tmp_path):
     core = made.wheel("rocm-sdk-core")
     assert payload(core) == {
         "include/hip/hip.h",
+        "lib/libamdhip64.a",
         "lib/libamdhip64.so.5",
+        "lib/libfromsource.a",
         "lib/libfromsource.so.1",
         "lib/rocm_sysdeps/lib/librocm_sysdeps_drm.so.2",
         "share/therock/dist_info.json",
@@ -217,7 +222,7 @@ def test_a_prefix_that_other_software_shares_gives_only_rocms_files(tmp_path):
 def test_debians_clang_ships_under_both_of_its_folders(tmp_path):
     usr = tmp_path / "usr"
     adder(usr / "lib/libamdhip64.so.5", 1)
-    tools = ("clang++", "bugpoint")
+    tools = ("clang++", "clang-cl", "clang-cpp", "lld", "bugpoint")
     write(usr, {f"lib/llvm-17/bin/{name}": "#!/bin/sh" for name in tools}, 0o755)
     status = "Package: hipcc\nStatus: install ok installed\nDepends: perl, clang-17\n"
     write(tmp_path, {"var/lib/dpkg/status": status})
@@ -225,8 +230,8 @@ def test_debians_clang_ships_under_both_of_its_folders(tmp_path):
     site = install_into(tmp_path / "root", *made.folder.iterdir())
     root, _ = evaluate([site], "import rocm_sdk._devel as d; result = str(d.get_devel_root())")
     for folder in ("lib/llvm", "lib/llvm-17"):
-        found = sorted(os.listdir(f"{root}/{folder}/bin"))
-        assert found == ["amdclang", "amdclang++", "clang++", "clang++-17"]
+        found = set(os.listdir(f"{root}/{folder}/bin"))
+        assert found == {*tools[:-1], *(f"amd{name}" for name in tools[:-1]), "clang++-17"}
 
 
 def test_a_program_that_cannot_run_is_left_out_and_an_executable_stack_is_cleared(tmp_path):

@@ -51,6 +51,10 @@ def _rocm_pins(sdk: list[Provider], given: Sequence[Provider], own: Sequence[Own
         extras = selector.reader.metadata.get_all("Provides-Extra", [])
         offered = {canonicalize_name(str(extra).strip()) for extra in extras}
     devices = _devices_in_use({*offered, *device_wheels}, own)
+    if devices is None:
+        # With no GPU code of its own, the wheel serves whichever GPUs the libraries do.
+        has_libraries = any(provider.name.startswith("rocm-sdk-libraries") for provider in sdk)
+        devices = sorted(device_wheels or _devices(offered)) if has_libraries else []
     wanted = ["libraries", *devices]
     wanted += ["profiler"] if any(provider.name == "rocm-profiler" for provider in sdk) else []
     chosen = ",".join(extra for extra in wanted if extra in offered)
@@ -61,13 +65,20 @@ def _rocm_pins(sdk: list[Provider], given: Sequence[Provider], own: Sequence[Own
     ]
 
 
-def _devices_in_use(extras: set[str], own: Sequence[Own]) -> list[str]:
-    devices = sorted(extra for extra in extras if extra.startswith("device-gfx"))
+def _devices(extras: set[str]) -> list[str]:
+    return sorted(extra for extra in extras if extra.startswith("device-gfx"))
+
+
+def _devices_in_use(extras: set[str], own: Sequence[Own]) -> list[str] | None:
+    """None if the wheel has no GPU code."""
+    devices = _devices(extras)
     if not devices:
         return []
     with_code = (binary for binary in own if binary.elf.section(HIP_SECTION))
     scanned = (found for binary in with_code for found in scan_library(binary.file).binaries)
     codes = {code for found in scanned for code in found.code_objects}
+    if not codes:
+        return None
     return [
         extra
         for extra in devices

@@ -1,7 +1,6 @@
 """A repair from start to end. Nothing in any wheel is run."""
 
 import posixpath
-import tempfile
 from collections import ChainMap
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -13,6 +12,7 @@ from prodwheels.archive import WheelReader, find_wheels, wheel_filename
 from prodwheels.binary import CUDA_SECTION, HIP_SECTION
 from prodwheels.errors import InputError
 from prodwheels.machine import usable_cores
+from prodwheels.owned import temporary_folder
 from prodwheels.patchelf import Edit
 from prodwheels.repair import metadata
 from prodwheels.repair.copies import find_copies, forwarder
@@ -47,7 +47,7 @@ def repair_wheel(
         reader = stack.enter_context(WheelReader(wheel))
         others = (path for path in find_wheels(providers) if path.resolve() != wheel.resolve())
         given = [Provider(stack.enter_context(WheelReader(path))) for path in others]
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="prodwheels-")))
+        scratch = stack.enter_context(temporary_folder())
         pool = ThreadPoolExecutor(min(usable_cores(), _MAX_THREADS))
         stack.callback(pool.shutdown, cancel_futures=True)
         return _Repair(reader, options, status).run(given, output_dir, scratch, pool)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from packaging.version import InvalidVersion, Version
@@ -14,8 +13,12 @@ from prodwheels import __version__, resources
 from prodwheels.errors import InputError
 from prodwheels.files import sha256_file
 from prodwheels.machine import usable_cores
+from prodwheels.owned import OwnedFolder
 from prodwheels.sdk import gpu_code
+from prodwheels.sdk.cmake_files import relocate_cmake
+from prodwheels.sdk.compiler import relocate_compiler
 from prodwheels.sdk.contents import Contents, choose_contents
+from prodwheels.sdk.data_paths import find_data_paths, stage_locators
 from prodwheels.sdk.dependencies import find_opens, resolve_needs
 from prodwheels.sdk.gaps import gap_warnings
 from prodwheels.sdk.gpu_code import Selection
@@ -24,6 +27,7 @@ from prodwheels.sdk.kernel_files import require_compression, stage_kernel_files
 from prodwheels.sdk.layout import lay_out
 from prodwheels.sdk.licences import find_licences, own_licence
 from prodwheels.sdk.prefix import Prefix
+from prodwheels.sdk.script_paths import relocate_scripts
 from prodwheels.sdk.staging import load_warnings, stage_binaries
 from prodwheels.sdk.writing import platform_tag, write_wheel
 from prodwheels.targets import Target
@@ -52,7 +56,9 @@ def prefix_fingerprint(prefix: Path) -> str:
     found = Prefix(prefix)
     # The package database stands for the system libraries that ROCm's need.
     files = (*found.files().values(), found.dpkg.root / "var/lib/dpkg/status")
-    states = [(str(f), (s := f.stat()).st_size, s.st_mtime_ns) for f in files if f.exists()]
+    # A file's date can be kept when it is replaced. Its inode and change time cannot.
+    stats = ((str(file), file.stat()) for file in files if file.exists())
+    states = [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for name, s in stats]
     return hashlib.sha256(ascii(states).encode()).hexdigest()
 
 
@@ -88,6 +94,10 @@ def build_sdk(
     served = served or gpu_code.served_processors(
         [found for found in codes.values() if found], set(named.values())
     )
+    relocate_compiler(contents)
+    relocate_cmake(contents, inventory, source)
+    relocate_scripts(contents, inventory)
+    data_paths = find_data_paths(contents, source)
     warnings = list(contents.warnings)
     if warn_of_gaps:
         by_name = {binary.name: found for binary, found in codes.items()}
@@ -100,9 +110,11 @@ def build_sdk(
     ]
     wheel_version = _with_label(sdk_version, contents, selection, devel)
 
-    output_dir.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=output_dir, prefix=".sdk-", suffix=".partial") as scratch:
-        site, made = Path(scratch, "site"), []
+    output = OwnedFolder(output_dir)
+    with output.scratch() as scratch:
+        site, made = scratch / "site", []
+        locators = stage_locators(data_paths, contents, site, warnings.append)
+        elves = [*(binary.elf for binary in contents.binaries), *locators]
         stage_binaries(contents, codes, selection, site, status)
         stage_kernel_files(contents, selection, site)
         warnings += load_warnings(contents, source, site)
@@ -113,10 +125,10 @@ def build_sdk(
             if unlicensed:
                 warnings.append(f"{wheel.name}: no licence was found for {unlicensed[0]}")
             # One tag for all, since no part works without the core.
-            platform = platform_tag(contents.binaries) if wheel.name != "rocm" else "any"
+            platform = platform_tag(elves) if wheel.name != "rocm" else "any"
             licences |= own_licence()
-            made.append(write_wheel(wheel, wheel_version, platform, licences, Path(scratch)))
-        wheels = tuple(wheel.replace(output_dir / wheel.name) for wheel in made)
+            made.append(write_wheel(wheel, wheel_version, platform, licences, scratch))
+        wheels = tuple(output_dir / output.move(wheel, wheel.name).name for wheel in made)
     warnings += [
         f"{other.name} is another SDK's, and pip may prefer it: delete it, or pin {wheel_version}"
         for other in sorted(output_dir.glob(f"rocm-{sdk_version.public}+*.whl"))

@@ -31,7 +31,9 @@ _DEVEL = re.compile(
     r"(lib/llvm/)?include/|(.*/)?(cmake|pkgconfig)/|lib/rocm_sysdeps/include/"
     r"|(?!lib/llvm/lib/clang/).*\.(a|so)$|lib/[^/]*\.bc$"
 )
-_COMPILER = re.compile(rf"{LLVM}/|bin/(hipcc|hipconfig|hipvars|rocm_agent_enumerator)|include/hip/")
+_COMPILER = re.compile(
+    rf"{LLVM}/|amdgcn/|bin/(hipcc|hipconfig|hipvars|rocm_agent_enumerator)|include/hip/"
+)
 _AMD_SHORT_NAMES = {
     "MIOpen": "miopen",
     "hipdnn_backend": "hipdnn",
@@ -44,6 +46,7 @@ class DataFile:
     package: str
     path: str
     source: Path
+    content: bytes | None = None  # What ships in place of the source's bytes.
 
 
 @dataclass
@@ -52,9 +55,15 @@ class Contents:
     short_names: dict[Binary, str]
     data: list[DataFile] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    second_names: dict[str, Binary] = field(default_factory=dict)  # Where scripts open libraries.
+    locators: dict[Binary, str] = field(default_factory=dict)  # See data_paths.py.
 
     def packages_by_path(self) -> dict[str, str]:
         return {b.path: b.package for b in self.binaries} | {d.path: d.package for d in self.data}
+
+
+def site_path(package: str, path: str) -> str:
+    return f"{PACKAGES[package][1]}/{path}"
 
 
 def choose_contents(inventory: Inventory, roots: Sequence[str] | None, devel: bool) -> Contents:
@@ -140,7 +149,7 @@ def _refuse_missing(libraries: list[Binary]) -> None:
         )
 
 
-def _component(path: str) -> str:
+def component(path: str) -> str:
     """The `rocblas` of lib/rocblas/library/x, share/rocblas/x, bin/rocblas-x and librocblas.so."""
     top, *rest = path.split("/")
     return top if top.startswith(".") or not rest else rest[0].removeprefix("lib")
@@ -148,13 +157,13 @@ def _component(path: str) -> str:
 
 def _owner(path: str, stems: dict[str, Binary]) -> Binary | None:
     """The library that a folder is named after, which looks for it relative to itself."""
-    name = _component(path).lower() if path.count("/") > 1 else ""
+    name = component(path).lower() if path.count("/") > 1 else ""
     prefixes = (name[: match.start()] for match in re.finditer(r"[-_.]|$", name))
     return next((stems[stem] for stem in reversed(list(prefixes)) if stem in stems), None)
 
 
 def _named_package(path: str) -> str:
-    name = _component(path)
+    name = component(path)
     return "profiler" if _PROFILER.match(name) else "libraries" if _MATH.match(name) else ""
 
 

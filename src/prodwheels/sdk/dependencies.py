@@ -10,7 +10,7 @@ from prodwheels.linkage import DiskFiles, Library, Loader
 from prodwheels.linkage.system import configured_folders
 from prodwheels.manylinux import belongs_to_system
 from prodwheels.sdk.inventory import Binary, Inventory
-from prodwheels.sdk.prefix import LLVM, Prefix
+from prodwheels.sdk.prefix import DATA_LOCATOR, LLVM, Prefix
 
 _SYSDEPS = "lib/rocm_sysdeps/lib"
 # A process can hold only one of each, so these keep the SONAME that lets the loader share them.
@@ -30,7 +30,7 @@ def resolve_needs(inventory: Inventory, prefix: Prefix) -> None:
     on_disk = _links_on_disk(inventory, prefix)
     for binary in inventory.binaries:  # It grows as foreign libraries are found.
         for name in binary.elf.needed:
-            if belongs_to_system(name):
+            if belongs_to_system(name) or name.startswith(DATA_LOCATOR):
                 continue
             library = on_disk.get((str(binary.source.resolve()), name))
             # Each Python brings its own libpython.
@@ -71,7 +71,8 @@ def uses_of(binary: Binary) -> Iterable[Binary]:
 def _by_name(inventory: Inventory) -> dict[str, Binary]:
     known = {posixpath.basename(path): b for path, b in inventory.library_names.items()}
     known |= {b.elf.soname or b.name: b for b in inventory.binaries if b.is_library}
-    return {name: known[real] for name, real in inventory.aliases.items() if real in known} | known
+    aliases = {posixpath.basename(path): real for path, real in inventory.aliases.items()}
+    return {name: known[real] for name, real in aliases.items() if real in known} | known
 
 
 def _links_on_disk(inventory: Inventory, prefix: Prefix) -> dict[tuple[str, str], Library]:
@@ -94,7 +95,7 @@ def _foreign_place(soname: str) -> str:
     return f"{_SYSDEPS}/librocm_sysdeps_{soname.removeprefix('lib')}"
 
 
-def _names_in(binary: Binary) -> list[str]:
+def constant_strings(binary: Binary, pattern: re.Pattern[bytes]) -> list[bytes]:
     section = binary.elf.section(".rodata")
     if not section:
         return []
@@ -102,7 +103,10 @@ def _names_in(binary: Binary) -> list[str]:
         binary.source.open("rb") as file,
         mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as image,
     ):
-        found = _LIBRARY_NAME.findall(image, section.offset, section.offset + section.size)
+        return pattern.findall(image, section.offset, section.offset + section.size)
+
+
+def _names_in(binary: Binary) -> list[str]:
     # A string need not start after a zero: the bytes before it may look like part of a name.
-    texts = [text.decode() for text in found]
+    texts = [text.decode() for text in constant_strings(binary, _LIBRARY_NAME)]
     return sorted({text[at.start() :] for text in texts for at in re.finditer("lib", text)})

@@ -45,7 +45,7 @@ class Binary:
 class Inventory:
     binaries: list[Binary] = field(default_factory=list)
     library_names: dict[str, Binary] = field(default_factory=dict)  # By every path it has.
-    aliases: dict[str, str] = field(default_factory=dict)  # A forwarder's name -> its library's.
+    aliases: dict[str, str] = field(default_factory=dict)  # A forwarder's path -> its SONAME.
     program_links: dict[str, str] = field(default_factory=dict)  # Path -> the program's path.
     folder_links: dict[str, str] = field(default_factory=dict)
     data: dict[str, Path] = field(default_factory=dict)
@@ -53,7 +53,8 @@ class Inventory:
 
 def take_inventory(prefix: Prefix) -> Inventory:
     inventory, files = Inventory(folder_links=prefix.moved_folders()), prefix.files()
-    real_paths = {source: path for path, source in files.items() if not source.is_symlink()}
+    # A program's own name comes before those that we give it.
+    real_paths = {file: path for path, file in reversed(files.items()) if not file.is_symlink()}
     by_soname: dict[str, list[Binary]] = {}
     for path, source in files.items():
         real = source if source in real_paths else Path(os.path.realpath(source))
@@ -64,8 +65,8 @@ def take_inventory(prefix: Prefix) -> Inventory:
         elif not real.is_file() or _VARIANT_FOLDER.search(path):
             continue
         elif _LIBRARY.fullmatch(name) and (elf := _read_binary(real, name)):
-            if posixpath.dirname(path) == ALIASES and elf.needed:
-                inventory.aliases[name] = elf.needed[0]  # The prefix is an SDK that we made.
+            if elf.needed and not elf.sections and not elf.soname:
+                inventory.aliases[path] = elf.needed[0]  # The prefix is an SDK that we made.
                 continue
             soname = posixpath.basename(elf.soname or real.name)
             by_soname.setdefault(soname, []).append(Binary(real, path, elf, is_library=True))
@@ -83,6 +84,9 @@ def take_inventory(prefix: Prefix) -> Inventory:
             inventory.library_names.update({copy.path: library for copy in copies})
             library.path = posixpath.join(posixpath.dirname(library.path), soname)
             inventory.binaries.append(library)
+    for path, soname in inventory.aliases.items():
+        if posixpath.dirname(path) != ALIASES and soname in by_soname:
+            inventory.library_names[path] = inventory.library_names[by_soname[soname][0].path]
     inventory.binaries = [binary for binary in inventory.binaries if binary.elf.machine == MACHINE]
     if not inventory.library_names:
         raise InputError(

@@ -9,10 +9,9 @@ from prodwheels.binary.layout import ELF_MAGIC
 from prodwheels.errors import InputError, ProdwheelsError
 from prodwheels.machine import usable_cores
 from prodwheels.sdk.bundles import compress_code_object
-from prodwheels.sdk.contents import Contents, DataFile
+from prodwheels.sdk.contents import Contents, DataFile, site_path
 from prodwheels.sdk.gpu_code import Selection, data_target, processor_of
 from prodwheels.sdk.inventory import Inventory
-from prodwheels.sdk.staging import site_path
 from prodwheels.sdk.trim import trim_bundle_file
 
 # Tensile hands these to hipModuleLoad unread. Other libraries may parse their own as ELF.

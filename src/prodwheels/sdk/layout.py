@@ -4,16 +4,18 @@ import json
 import posixpath
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from prodwheels import resources
-from prodwheels.sdk.contents import PACKAGES, Contents, DataFile
+from prodwheels.linkage import dependencies_first
+from prodwheels.sdk.contents import PACKAGES, Contents, DataFile, site_path
+from prodwheels.sdk.dependencies import needs_of
 from prodwheels.sdk.gpu_code import data_target, processor_of
 from prodwheels.sdk.inventory import Binary, Inventory
 from prodwheels.sdk.prefix import LLVM, MULTIARCH
-from prodwheels.sdk.staging import aliases, site_path
+from prodwheels.sdk.staging import aliases
 
 _REGISTRY_FORMAT = 1
 _LINKS_FORMAT = 1
@@ -23,12 +25,12 @@ _SCRIPT = re.compile(
     rf"|{LLVM}/bin/(amd(clang|flang|lld)[\w+-]*|offload-arch)"
 )
 # The spellings of folders that CMake files and older tools use.
-_FOLDER_LINKS = {MULTIARCH: "lib", "lib64": "lib", "llvm": LLVM, "amdgcn": f"{LLVM}/amdgcn"}
+_FOLDER_LINKS = {MULTIARCH: "lib", "lib64": "lib", "llvm": LLVM, "lib/amdgcn": "amdgcn"}
 
 
 @dataclass(frozen=True)
 class Script:
-    text: str
+    text: str | bytes
 
 
 @dataclass
@@ -58,22 +60,27 @@ def lay_out(
         wheel, member = parts[binary.package], site_path(binary.package, binary.path)
         wheel.members[member] = site / member
         wheel.sources.append(binary.source)
-    for path, library in aliases(contents).items():
+    locators = {path: library for library, path in contents.locators.items()}
+    for path, library in (aliases(contents) | locators).items():
         member = site_path(library.package, path)
         parts[library.package].members[member] = site / member
     for data in contents.data:
-        wheel = _device_wheel(data, devices) or parts[data.package]
-        folder = "rocm_sdk_devel/files" if data.package == "devel" else PACKAGES[data.package][1]
-        trimmed = site / site_path(data.package, data.path)
-        wheel.members[f"{folder}/{data.path}"] = trimmed if trimmed.exists() else data.source
+        # torch takes core's folder for ROCM_HOME, so that needs every header.
+        is_header = data.package == "devel" and data.path.startswith("include/")
+        package = "core" if is_header else data.package
+        wheel = _device_wheel(data, devices) or parts[package]
+        folder = "rocm_sdk_devel/files" if package == "devel" else PACKAGES[package][1]
+        wheel.members[f"{folder}/{data.path}"] = _member_content(data, site)
         wheel.sources.append(data.source)
     _add_programs(parts, contents, inventory)
     dist_info = json.dumps({"dist_amdgpu_targets": ";".join(targets)})
     parts["core"].members[site_path("core", "share/therock/dist_info.json")] = dist_info
     if devel:
-        parts["devel"].members["rocm_sdk_devel/links.json"] = _links(contents, inventory)
+        scripts = _linker_scripts(contents)
+        parts["core"].members |= {site_path("core", path): text for path, text in scripts.items()}
+        parts["devel"].members["rocm_sdk_devel/links.json"] = _links(contents, inventory, scripts)
     devices = dict(sorted(devices.items()))
-    registry = _registry(contents, versions, targets, parts, devices)
+    registry = _registry(contents, versions, targets, devices)
     return [*parts.values(), *devices.values(), _selector(parts, devices, targets, registry)]
 
 
@@ -83,6 +90,24 @@ def _part(name: str) -> Wheel:
     wheel.requires = [] if name == "core" else [PACKAGES["core"][0]]
     wheel.members[f"{'rocm_sdk_devel' if name == 'devel' else package}/__init__.py"] = ""
     return wheel
+
+
+def _member_content(data: DataFile, site: Path) -> Path | bytes | Script:
+    if data.content is not None:
+        return Script(data.content) if data.source.stat().st_mode & 0o100 else data.content
+    trimmed = site / site_path(data.package, data.path)
+    return trimmed if trimmed.exists() else data.source
+
+
+def _linker_scripts(contents: Contents) -> dict[str, str]:
+    """What makes `-lNAME` work in core's lib. Named libNAME.so, they would trip dlopen."""
+    return {
+        f"lib/lib{lib.stem}.a": 'INPUT("{}")\n'.format(
+            posixpath.relpath(site_path(lib.package, lib.path), site_path("core", "lib"))
+        )
+        for lib in _newest(contents)
+        if posixpath.dirname(lib.path) == "lib"
+    }
 
 
 def _device_wheel(data: DataFile, devices: dict[str, Wheel]) -> Wheel | None:
@@ -117,7 +142,7 @@ def _add_programs(parts: dict[str, Wheel], contents: Contents, inventory: Invent
         wheel.members |= {f"{twin}/__init__.py": "", f"{twin}/_cli.py": source}
 
 
-def _links(contents: Contents, inventory: Inventory) -> str:
+def _links(contents: Contents, inventory: Inventory, core_only: Iterable[str]) -> str:
     shipped = set(contents.binaries)
     targets = {path: lib.path for path, lib in inventory.library_names.items() if lib in shipped}
     targets |= {f"{b.path.partition('.so')[0]}.so": b.path for b in _newest(contents)}
@@ -131,7 +156,9 @@ def _links(contents: Contents, inventory: Inventory) -> str:
         for path, target in sorted(targets.items())
         if path != target
     }
-    return json.dumps({"format": _LINKS_FORMAT, "links": links}, indent=1)
+    return json.dumps(
+        {"format": _LINKS_FORMAT, "links": links, "core_only": sorted(core_only)}, indent=1
+    )
 
 
 def _newest(contents: Contents) -> list[Binary]:
@@ -142,27 +169,31 @@ def _registry(
     contents: Contents,
     versions: tuple[str, str],
     targets: Sequence[str],
-    parts: dict[str, Wheel],
     devices: dict[str, Wheel],
 ) -> str:
     names = contents.short_names
-    rows = (
-        (name, (lib.package, lib.path, lib.name, tuple(names[n] for n in lib.needs.values())))
-        for lib, name in names.items()
-    )
+    # comgr may have a clang of its own, and two in a process abort.
+    for_users = (lib for lib in names if not lib.path.startswith(f"{LLVM}/") or lib.stem == "omp")
+    shared = set(dependencies_first(for_users, needs_of))
+    tables: dict[str, list[str]] = {"LIBRARIES": [], "COMPILER_LIBRARIES": []}
+    for lib, name in names.items():
+        row = (lib.package, lib.path, lib.name, tuple(names[n] for n in lib.needs.values()))
+        table = tables["LIBRARIES" if lib in shared else "COMPILER_LIBRARIES"]
+        table.append(f"    {name!a}: {row!a},")
     values = {
         "FORMAT": _REGISTRY_FORMAT,
         "VERSION": versions[0],
         "WHEEL_VERSION": versions[1],
         "TARGETS": tuple(targets),
-        "PACKAGES": {name: PACKAGES[name] for name in PACKAGES if name in parts or name == "devel"},
+        "PACKAGES": PACKAGES,
         "DEVICE_WHEELS": {processor: wheel.name for processor, wheel in devices.items()},
     }
     # ascii() keeps a file's name a string, whatever is in it.
     lines = ['"""What this SDK holds. Written by `prodwheels sdk`, from the binaries."""', ""]
     lines += [f"{name} = {value!a}" for name, value in values.items()]
-    lines += ["LIBRARIES = {", *(f"    {name!a}: {row!a}," for name, row in rows), "}", ""]
-    return "\n".join(lines)
+    for name, rows in tables.items():
+        lines += [f"{name} = {{", *rows, "}"]
+    return "\n".join([*lines, ""])
 
 
 def _selector(

@@ -15,16 +15,21 @@ MULTIARCH = f"lib/{MACHINE}-linux-gnu"
 LLVM = "lib/llvm"
 # Our forwarding libraries: apart from lib/, where the devel root has those names as links.
 ALIASES = "lib/rocm_aliases"
+# How the names of our libraries start that tell another where its data is.
+DATA_LOCATOR = "librocm_locate_"
+# As deep as MULTIARCH/cmake, which in the devel root is lib/cmake by another name.
+MULTIARCH_CMAKE = "lib/multiarch/cmake"
 
 _LIBRARY_FOLDERS = (MULTIARCH, "lib64", "lib")
 _MOVES = (
+    (re.compile(rf"{MULTIARCH}/cmake(?=/)"), MULTIARCH_CMAKE),
     (re.compile(rf"{MULTIARCH}/(?=amdgcn(/|$))"), f"{LLVM}/"),
     (re.compile(rf"({MULTIARCH}|lib64)(?=/|$)"), "lib"),
     (re.compile(r"(lib/llvm-\d+|llvm)(?=/)"), LLVM),
 )
 _NEVER_SHIPPED = re.compile(
     r"share/(doc|man|info|lintian|bug)/|lib/(debug|\.build-id)/|share/therock/dist_info\.json$"
-    r"|__init__\.py$|\.assembled$|.*(/__pycache__/|\.debug$)"
+    rf"|__init__\.py$|\.assembled$|.*(/__pycache__/|\.debug$|/{DATA_LOCATOR})"
 )
 
 _ROCM_HOMEPAGE = re.compile(r"github\.com/(rocm|radeonopencompute)|rocm\.docs\.amd\.com", re.I)
@@ -43,6 +48,8 @@ _COMPILER = (
     f"lib/clang/*/lib/*/libclang_rt.builtins-{MACHINE}.a",
     f"lib/clang/*/lib/{MACHINE}-*/libclang_rt.builtins.a",
 )
+# AMD's users call these with `amd` in front.
+_AMD_NAMED = ("clang", "clang++", "clang-cl", "clang-cpp", "flang", "lld")
 
 
 def relocate(path: str) -> str:
@@ -78,11 +85,13 @@ class Prefix:
             name = relocate(source.removeprefix(inside))
             if source.startswith(inside) and not _NEVER_SHIPPED.match(name):
                 found.setdefault(name, Path(source))
-        if self.shared and (version := self._clang_version()):
-            # The names that Debian's older hipcc and AMD's users call the compiler by.
-            for name in (f"clang++-{version}", "amdclang", "amdclang++"):
-                if clang := found.get(f"{LLVM}/bin/clang++"):
-                    found.setdefault(f"{LLVM}/bin/{name}", clang)
+        version = self._clang_version() if self.shared else ""
+        if version and (clang := found.get(f"{LLVM}/bin/clang++")):
+            # The name that Debian's older hipcc calls the compiler by.
+            found.setdefault(f"{LLVM}/bin/clang++-{version}", clang)
+        for name in _AMD_NAMED:
+            if program := found.get(f"{LLVM}/bin/{name}"):
+                found.setdefault(f"{LLVM}/bin/amd{name}", program)
         return found
 
     def moved_folders(self) -> dict[str, str]:

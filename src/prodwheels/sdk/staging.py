@@ -12,7 +12,7 @@ from prodwheels.binary import read_elf
 from prodwheels.binary.forwarder import forwarding_library
 from prodwheels.errors import ProdwheelsError
 from prodwheels.machine import usable_cores
-from prodwheels.sdk.contents import PACKAGES, Contents
+from prodwheels.sdk.contents import Contents, site_path
 from prodwheels.sdk.gpu_code import Selection
 from prodwheels.sdk.inventory import Binary
 from prodwheels.sdk.prefix import ALIASES, Prefix
@@ -21,10 +21,6 @@ from prodwheels.sdk.trim import code_digest, trim_library
 _LOAD = "import ctypes, os, sys; ctypes.CDLL(sys.argv[1]); os._exit(0)"
 _LOAD_SECONDS = 120
 _MOST_THREADS = 4  # patchelf holds a whole library in memory.
-
-
-def site_path(package: str, path: str) -> str:
-    return f"{PACKAGES[package][1]}/{path}"
 
 
 def stage_binaries(
@@ -47,7 +43,10 @@ def stage_binaries(
             shutil.copyfile(binary.source, staged)
         staged.chmod(0o755)
         if binary.elf.dynamic:
-            patchelf.edit(staged, _edit_for(binary))
+            locator = contents.locators.get(binary)
+            patchelf.edit(staged, _edit_for(binary, locator))
+            if locator and posixpath.basename(locator) not in binary.elf.needed:
+                _add_needed(staged, posixpath.basename(locator))
         if trimmed:
             _verify_trim(binary, staged, selection)
 
@@ -62,7 +61,7 @@ def stage_binaries(
 
 def aliases(contents: Contents) -> dict[str, Binary]:
     """The second names by which libraries are opened, as paths in their own packages."""
-    return {
+    return contents.second_names | {
         f"{ALIASES}/{name}": library
         for binary in contents.binaries
         for name, library in binary.opens.items()
@@ -70,13 +69,14 @@ def aliases(contents: Contents) -> dict[str, Binary]:
     }
 
 
-def _edit_for(binary: Binary) -> patchelf.Edit:
+def _edit_for(binary: Binary, locator: str | None) -> patchelf.Edit:
     folders = [(other.package, posixpath.dirname(other.path)) for other in binary.needs.values()]
     folders += [
         (other.package, posixpath.dirname(other.path) if name == other.name else ALIASES)
         for name, other in binary.opens.items()
         if other is not binary
     ]
+    folders += [(binary.package, posixpath.dirname(locator))] if locator else []
     own = site_path(binary.package, binary.path)
     entries = [_from_origin(own, site_path(*folder)) for folder in folders]
     # In the devel root, all packages are one tree.
@@ -87,6 +87,15 @@ def _edit_for(binary: Binary) -> patchelf.Edit:
         replace_needed={name: other.name for name, other in binary.needs.items()},
         clear_executable_stack=binary.is_library,
     )
+
+
+def _add_needed(staged: Path, name: str) -> None:
+    program = process.find_program("patchelf", "Install it: pip install patchelf")
+    process.run([program, "--add-needed", name, staged], env=process.own_environment())
+    with staged.open("rb") as file:
+        elf = read_elf(file)
+    if elf.problems or name not in elf.needed:
+        raise ProdwheelsError(f"patchelf damaged {staged.name}", "Try another patchelf release.")
 
 
 def _from_origin(file: str, folder: str) -> str:

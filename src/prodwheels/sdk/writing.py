@@ -5,16 +5,16 @@ from pathlib import Path
 
 from prodwheels import manylinux
 from prodwheels.archive import WheelWriter, metadata_text, wheel_filename, wheel_text
-from prodwheels.sdk.inventory import Binary
+from prodwheels.binary import Elf
 from prodwheels.sdk.layout import Script, Wheel
 from prodwheels.sdk.prefix import MACHINE
 
 
-def platform_tag(binaries: Iterable[Binary]) -> str:
+def platform_tag(binaries: Iterable[Elf]) -> str:
     needs = (
         version
         for binary in binaries
-        for library, versions in binary.elf.version_needs.items()
+        for library, versions in binary.version_needs.items()
         if manylinux.is_system_library(library)
         for version in versions
     )

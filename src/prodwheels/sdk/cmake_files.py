@@ -1,0 +1,115 @@
+"""The prefix's CMake packages, made to work from the devel root."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from prodwheels.sdk.contents import Contents, DataFile
+from prodwheels.sdk.inventory import Inventory
+from prodwheels.sdk.prefix import LLVM, MULTIARCH_CMAKE, Prefix, relocate, walk
+
+# A package works out the prefix by climbing from its own folder, so it has to stay at its depth.
+_ELSEWHERE = re.compile(
+    rf"(?:{MULTIARCH_CMAKE}/|share/cmake/|{LLVM}/lib/cmake/(?=AMDDeviceLibs/))(.+/.+)"
+)
+_FORWARDER = """\
+get_filename_component(_rocm_sdk_folder "${{CMAKE_CURRENT_LIST_DIR}}" REALPATH)
+include("${{_rocm_sdk_folder}}/{}")
+"""
+# The others, such as LLVM's, have a prefix of their own inside the root.
+_OF_THE_ROOT = re.compile(rf"(lib/cmake|share/cmake|{MULTIARCH_CMAKE})/.+\.cmake")
+# What `install(EXPORT)` writes.
+_PREFIX = "${_IMPORT_PREFIX}/"
+_CHECKED_FILE = re.compile(
+    r'^list\(APPEND \w*_import_check_files_for_\S+ "\$\{_IMPORT_PREFIX\}/([^"]+)" \)$',
+    re.MULTILINE | re.IGNORECASE,
+)
+_INCLUDE_FOLDERS = re.compile(r'(?<=_INCLUDE_DIRECTORIES ")[^"]*(?=")')
+_SYSTEM_INCLUDE = re.compile(r"/usr/(include(?:/[\w+-]+)*)")
+# CMake 4 refuses these.
+_OLD_MINIMUM = re.compile(r"(?<=cmake_minimum_required\(VERSION )(2\.\d+|3\.[0-4])(\.\d+)*(?=[ )])")
+_DEMANDED_TARGET = re.compile(r"if\(NOT TARGET ([\w-]+(::[\w-]+))\)\s*message\(FATAL_ERROR")
+
+
+def relocate_cmake(contents: Contents, inventory: Inventory, prefix: Prefix) -> None:
+    packages: dict[str, dict[DataFile, str]] = {}
+    for data in contents.data:
+        if _OF_THE_ROOT.fullmatch(data.path):
+            text = data.source.read_bytes().decode("latin-1")  # Any bytes come back unchanged.
+            packages.setdefault(posixpath.dirname(data.path), {})[data] = text
+    files = {data.path: data for data in contents.data}
+    for texts in packages.values():
+        for header in _system_headers("".join(texts.values()), prefix):
+            files.setdefault(header.path, header)
+    binaries = set(contents.binaries)
+    shipped = {*files, *(binary.path for binary in binaries), *inventory.program_links}
+    shipped |= {path for path, library in inventory.library_names.items() if library in binaries}
+    shipped |= {str(folder) for path in shipped for folder in Path(path).parents}
+    shipped |= inventory.folder_links.keys()
+
+    for folder, texts in packages.items():
+        whole = "".join(texts.values())
+        imported = {relocate(path) for path in _CHECKED_FILE.findall(whole)}
+        if imported and imported.isdisjoint(shipped):
+            files = {
+                path: data for path, data in files.items() if not path.startswith(f"{folder}/")
+            }
+            continue
+        for data, text in texts.items():
+            mended = _with_own_targets(_naming_what_ships(text, shipped), whole)
+            mended = _OLD_MINIMUM.sub("3.5", mended)
+            if mended != text and data.path in files:
+                files[data.path] = replace(data, content=mended.encode("latin-1"))
+    for data in list(_forwarders(files)):
+        files.setdefault(data.path, data)
+    contents.data = list(files.values())
+
+
+def _system_headers(text: str, prefix: Prefix) -> Iterator[DataFile]:
+    """Those that a target passes on to its users, as rocm_smi does /usr/include/libdrm."""
+    usr = prefix.dpkg.root / "usr"
+    for entry in (one for found in _INCLUDE_FOLDERS.findall(text) for one in found.split(";")):
+        if (match := _SYSTEM_INCLUDE.fullmatch(entry)) and match[1] != "include":
+            for path in filter(Path.is_file, map(Path, sorted(walk(usr / match[1])))):
+                yield DataFile("devel", str(path.relative_to(usr)), path.resolve())
+
+
+def _naming_what_ships(text: str, shipped: set[str]) -> str:
+    """One absent file or folder, such as hipSOLVER's Fortran library, fails a whole package."""
+
+    def is_absent(entry: str) -> bool:
+        path = posixpath.normpath(relocate(entry.removeprefix(_PREFIX)))
+        return entry.startswith(_PREFIX) and "$" not in path and path not in shipped
+
+    def folders(match: re.Match[str]) -> str:
+        entries = (
+            entry.replace("/usr/", _PREFIX, 1) if _SYSTEM_INCLUDE.fullmatch(entry) else entry
+            for entry in match[0].split(";")
+        )
+        return ";".join(entry for entry in entries if not is_absent(entry))
+
+    if "_IMPORT_PREFIX" not in text:
+        return text
+    text = _CHECKED_FILE.sub(lambda match: "" if is_absent(_PREFIX + match[1]) else match[0], text)
+    return _INCLUDE_FOLDERS.sub(folders, text)
+
+
+def _with_own_targets(text: str, package: str) -> str:
+    """ROCm 7.2's origami demands origami::origami of itself, and defines roc::origami."""
+    for demanded, name in _DEMANDED_TARGET.findall(text):
+        defined = re.findall(rf"add_library\(([\w-]+{name}) ", package)
+        if defined and demanded not in defined:
+            text = re.sub(rf"{demanded}(?![\w-])", defined[0], text)
+    return text
+
+
+def _forwarders(files: dict[str, DataFile]) -> Iterator[DataFile]:
+    """Every package is in lib/cmake too, where `rocm-sdk path --cmake` and torch expect it."""
+    for data in files.values():
+        if match := _ELSEWHERE.fullmatch(data.path):
+            path = f"lib/cmake/{match[1]}"
+            text = _FORWARDER.format(posixpath.relpath(f"/{data.path}", f"/{path}/.."))
+            content = text.encode() if path.endswith(".cmake") else None
+            yield replace(data, path=path, content=content)
