@@ -133,3 +133,18 @@ def test_the_matrix_is_one_line_with_a_job_for_each_variant(tmp_path):
         "cuda": parse_targets("9.0a+PTX"),
         "cpu": parse_targets("cpu"),
     }
+
+
+@pytest.mark.parametrize(
+    ("recipe", "version", "env", "fetched"),
+    [
+        ("triton", "3.8.0", {}, ["LLVM", "nlohmann's", "NVIDIA's"]),
+        ("triton", "3.8.0", {"LLVM_SYSPATH": "/llvm", "JSON_SYSPATH": "/usr"}, ["NVIDIA's"]),
+        ("torchaudio", "2.8.0", {}, ["FFmpeg's"]),
+        ("torchaudio", "2.8.0", {"FFMPEG_ROOT": "/ffmpeg", "BUILD_SOX": "1"}, ["SoX's"]),
+        ("torchaudio", "2.9.0", {}, []),
+    ],
+)
+def test_the_plan_lists_what_the_build_would_download(recipe, version, env, fetched):
+    downloads = step_of(recipe, version, user_env=env).downloads
+    assert [d.download.name.split()[0] for d in downloads if not d.supplied_by] == fetched
