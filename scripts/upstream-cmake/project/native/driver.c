@@ -1,0 +1,4 @@
+#include <cuda.h>
+#include <nvrtc.h>
+
+void *entry_points[] = {cuInit, nvrtcVersion};
