@@ -31,12 +31,12 @@ preflight() {
 }
 echo "== For torch, that SDK serves gfx90a and gfx1201, less hipSPARSELt"
 preflight --targets gfx90a,gfx1201 --with /trial/whole
-grep -qi hipsparselt "$log"
+grep -q 'missing-part: .*gfx90a, gfx1201 will lack .*hipSPARSELt' "$log"
 
 echo "== For torch, the prefix has no rocBLAS for gfx950"
 if preflight --targets gfx950; then
   echo "gfx950 was accepted." >&2
   exit 1
 fi
-grep -i rocblas "$log" | grep -q gfx950
+grep -q 'missing-target: .*librocblas' "$log"
 echo "All holds. The wheels are in $trial/shared/whole"
