@@ -6,14 +6,13 @@ PRODWHEELS_HISTORIES=N tries N histories, new ones each time.
 import os
 import shutil
 
-from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis import HealthCheck, Phase, note, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from support.resuming import EDITS, Tiny
 
 HISTORIES = int(os.environ.get("PRODWHEELS_HISTORIES", "0"))
-edits = st.lists(st.sampled_from(EDITS), min_size=1, max_size=2)
 
 
 def test_a_resumed_build_equals_a_clean_one(tmp_path_factory):
@@ -22,8 +21,16 @@ def test_a_resumed_build_equals_a_clean_one(tmp_path_factory):
             super().__init__()
             self.tiny = Tiny(tmp_path_factory.mktemp("history é"))
 
-        @rule(edits=edits, kill_at=st.sampled_from(["", "", "", "prepare", "before", "after"]))
-        def edit_and_build(self, edits, kill_at):
+        # Hypothesis would spend the first of so few histories on the same edit, over and over.
+        @initialize(random=st.randoms(use_true_random=True))
+        def start(self, random):
+            self.random = random
+
+        @rule()
+        def edit_and_build(self):
+            edits = self.random.sample(EDITS, self.random.randint(1, 3))
+            kill_at = self.random.choice(["", "", "", "", "prepare", "before", "after"])
+            note(f"{edits}, kill_at={kill_at!r}")
             for edit in edits:
                 self.tiny.edit(edit)
             if kill_at:
@@ -43,8 +50,8 @@ def test_a_resumed_build_equals_a_clean_one(tmp_path_factory):
     run_state_machine_as_test(
         History if HISTORIES else seed(1)(History),
         settings=settings(
-            max_examples=HISTORIES or 2,
-            stateful_step_count=12,
+            max_examples=HISTORIES or 1,
+            stateful_step_count=16,
             deadline=None,
             database=None,
             phases=[Phase.generate],  # Shrinking would take hundreds of builds.
