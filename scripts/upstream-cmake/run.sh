@@ -75,6 +75,8 @@ for version; do
   fi
   builder "$tool/python" "$scripts/make_source.py" "$inside/released/$wheel" "$run/source" \
     "${headers[@]}"
+  # An earlier run may have left runtime wheels of another version, and --with takes only one.
+  rm -rf "$outside/$version/wheels"
   # The evidence of nccl is torch's own code, which is not compiled here.
   build --feature nccl=off --work-dir "$run/build" "${runtime[@]}"
   # The later releases reuse the first one's runtime wheels.
