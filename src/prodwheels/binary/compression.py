@@ -54,8 +54,15 @@ def _chunks(packed: Region, method: Method, size: int) -> Iterator[bytes]:
         else:  # One block, which cannot be streamed.
             yield lz4.block.decompress(packed.peek(0, 2 * size + 64), uncompressed_size=size)
     except (zstandard.ZstdError, lz4.block.LZ4BlockError) as error:
-        kind = UnsupportedFormat if "too much memory" in str(error) else FormatError
-        raise kind(f"compressed GPU code cannot be read: {error}") from error
+        raise _failure(error) from error
+
+
+def _failure(error: Exception) -> Exception:
+    """Translate a decompressor's error, whose text alone tells damage from a lack of memory."""
+    if str(error).startswith("Error -4 ") or "Allocation error" in str(error):  # zlib, zstd
+        return MemoryError(str(error))
+    kind = UnsupportedFormat if "too much memory" in str(error) else FormatError  # _MAX_WINDOW
+    return kind(f"compressed GPU code cannot be read: {error}")
 
 
 def _inflate(packed: Region, limit: int) -> Iterator[tuple[bytes, int, bool]]:
@@ -66,7 +73,7 @@ def _inflate(packed: Region, limit: int) -> Iterator[tuple[bytes, int, bool]]:
         try:
             chunk = stream.decompress(data, CHUNK)
         except zlib.error as error:
-            raise FormatError(f"compressed GPU code cannot be read: {error}") from error
+            raise _failure(error) from error
         if not data and not chunk:
             return
         offset += len(data) - len(stream.unused_data if stream.eof else stream.unconsumed_tail)
@@ -80,7 +87,7 @@ def _zstd_frame_size(packed: Region) -> int:
         offset = zstandard.frame_header_size(head)
         has_checksum = zstandard.get_frame_parameters(head).has_checksum
     except zstandard.ZstdError as error:
-        raise FormatError(f"compressed GPU code cannot be read: {error}") from error
+        raise _failure(error) from error
     for _ in range(MAX_EXPANDED >> 14):
         low, high = packed.unpack(_ZSTD_BLOCK, offset, "compressed GPU code")
         last, kind, size = low & 1, low >> 1 & 3, (high << 16 | low) >> 3

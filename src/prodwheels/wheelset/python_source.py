@@ -6,17 +6,23 @@ import warnings
 from itertools import islice
 from typing import Any
 
-_MAX_TOKENS = 200_000  # Each can take half a kilobyte in a syntax tree.
+_MAX_TOKENS = 200_000
+_BYTES_PER_TOKEN = 1024  # Twice what one can take in a syntax tree.
 _TOKEN = re.compile(rb"\w+|\S")
 
 
 def parse(text: bytes) -> ast.Module | None:
+    """Parse Python source. Returns None if it is not valid, too long or too deeply nested."""
     if len(text) > _MAX_TOKENS and next(islice(_TOKEN.finditer(text), _MAX_TOKENS, None), None):
         return None
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except (SyntaxError, ValueError, RecursionError):
+        return None
+    except MemoryError:
+        # CPython's parser also raises this for deep nesting. If memory is short, so does this line.
+        bytes(min(len(text), _MAX_TOKENS) * _BYTES_PER_TOKEN + 8 * len(text) + (4 << 20))
         return None
 
 
@@ -24,7 +30,7 @@ def literal(node: ast.expr | None) -> Any:
     """The value of an expression, or None if it takes running to tell."""
     try:
         return ast.literal_eval(node) if node else None
-    except (ValueError, TypeError, RecursionError, MemoryError):
+    except (ValueError, TypeError, RecursionError):
         return None
 
 
