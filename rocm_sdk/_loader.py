@@ -5,7 +5,6 @@ and since it runs on every `import torch`, it imports next to nothing: not even 
 hence the quoted annotations.
 """
 
-import _ctypes
 import ctypes
 import os
 import sys
@@ -18,7 +17,8 @@ _RTLD_DI_LINKMAP = 2
 _PT_NOTE = 4
 _BUILD_ID_MARK = b"\x03\0\0\0GNU\0"  # NT_GNU_BUILD_ID and its owner
 
-_CDLL_STATE = vars(ctypes.CDLL(None))
+_PROCESS = ctypes.CDLL(None)
+_PROCESS.dlopen.restype = ctypes.c_void_p
 
 # On `sys`, so that the copies of this file in several wheels warn once between them.
 _warned: "set[str]" = vars(sys).setdefault("_preload_warnings", set())
@@ -124,11 +124,9 @@ def load(path: str, soname: str, needed_by: str, is_global: bool = False) -> cty
     Asking again with `is_global` promotes a library that was loaded locally.
     """
     mode = os.RTLD_GLOBAL if is_global else os.RTLD_LOCAL
-    try:
-        handle = _dlopen(soname, mode | os.RTLD_NOLOAD)
-    except OSError:
-        pass
-    else:
+    # Asked of dlopen itself: a CDLL that fails still makes a class, which costs as much as a load.
+    if address := _PROCESS.dlopen(os.fsencode(soname), mode | os.RTLD_NOW | os.RTLD_NOLOAD):
+        handle = ctypes.CDLL(soname, handle=address)
         loaded = loaded_path(handle)
         if loaded != path and not _same_build(loaded, path):
             warn_once(
@@ -139,7 +137,7 @@ def load(path: str, soname: str, needed_by: str, is_global: bool = False) -> cty
             )
         return handle
     try:
-        return _dlopen(path, mode)
+        return ctypes.CDLL(path, mode)
     except OSError as error:
         raise OSError(f"{needed_by} needs {path}, which failed to load: {error}") from None
 
@@ -147,9 +145,7 @@ def load(path: str, soname: str, needed_by: str, is_global: bool = False) -> cty
 def loaded_path(handle: ctypes.CDLL) -> str:
     """The file that the dynamic loader mapped for a handle."""
     link_map = ctypes.POINTER(ctypes.c_char_p)()  # struct link_map: an address, then the name
-    ctypes.CDLL(None).dlinfo(
-        ctypes.c_void_p(handle._handle), _RTLD_DI_LINKMAP, ctypes.byref(link_map)
-    )
+    _PROCESS.dlinfo(ctypes.c_void_p(handle._handle), _RTLD_DI_LINKMAP, ctypes.byref(link_map))
     return os.fsdecode(link_map[1])
 
 
@@ -159,14 +155,6 @@ def warn_once(message: str, about: str = "") -> None:
 
         _warned.add(about or message)
         warnings.warn(message, stacklevel=3)
-
-
-def _dlopen(name: str, mode: int) -> ctypes.CDLL:
-    """`CDLL(name, mode)`, without the new class for each call, which costs as much as dlopen."""
-    address = _ctypes.dlopen(name, mode)
-    library = object.__new__(ctypes.CDLL)
-    vars(library).update(_CDLL_STATE, _name=name, _handle=address)
-    return library
 
 
 def _importable_folders(package: str) -> "list[str]":
