@@ -12,18 +12,17 @@ from typing import Any, BinaryIO
 
 from prodwheels.errors import InputError
 
-_UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
-
 
 def read_text(path: Path) -> str:
-    """A text file as any editor saves it: with or without a BOM, with any line ending."""
+    """Read UTF-8 text, or UTF-16 that starts with a byte-order mark, with any line ending."""
+    import webencodings  # Here, to keep --help quick.
+
     try:
-        data = path.read_bytes()
-        text = data.decode("utf-16" if data.startswith(_UTF16_MARKS) else "utf-8-sig")
+        text, _ = webencodings.decode(path.read_bytes(), "utf-8", errors="strict")
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}", "Check the path.") from error
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object[: error.start].decode(error.encoding).count("\n") + 1
         raise InputError(f"{path}:{line}: not UTF-8 text", "Save the file as UTF-8.") from error
     return re.sub(r"\r\n?", "\n", text)
 

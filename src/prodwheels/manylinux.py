@@ -1,6 +1,7 @@
 """What a wheel may take from the user's system, and the platform tag that says so.
 
 The policies are auditwheel's own data file. It is read, not imported: auditwheel has no API.
+The file is private to it, so pyproject.toml bounds its version.
 """
 
 import json
@@ -68,13 +69,16 @@ def is_system_version(version: str) -> bool:
 @cache
 def minimum_glibc(need: str, architecture: str = "x86_64") -> Glibc | None:
     """The oldest manylinux that has a system library or symbol version; None if none does."""
+    floors = [
+        policy.glibc
+        for policy in _policies()
+        if architecture in policy.versions
+        and (need in policy.versions[architecture] or need in policy.libraries)
+    ]
+    # A policy may be older than the version: manylinux_2_17 on aarch64 has GLIBC_2.18.
     if match := _GLIBC_VERSION.fullmatch(need):
-        return int(match[1]), int(match[2])
-    for policy in _policies():
-        versions = policy.versions.get(architecture)
-        if versions is not None and (need in versions or need in policy.libraries):
-            return policy.glibc
-    return _AFTER_THE_POLICIES.get(need)
+        floors.append((int(match[1]), int(match[2])))
+    return min(floors, default=_AFTER_THE_POLICIES.get(need))
 
 
 @cache
@@ -125,14 +129,17 @@ def _policies() -> tuple[_Policy, ...]:
     spec = find_spec("auditwheel")
     path = Path(spec.origin if spec and spec.origin else "auditwheel/__init__.py").parent
     try:
-        listed = json.loads((path / "policy" / "manylinux-policy.json").read_bytes())
-    except OSError as error:
+        return _parse_policies((path / "policy" / "manylinux-policy.json").read_bytes())
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise ProdwheelsError(
-            f"cannot read auditwheel's manylinux policies: {error.strerror}",
-            "Install prodwheels again, with its dependencies.",
+            f"cannot read auditwheel's manylinux policies: {type(error).__name__}: {error}",
+            "Install prodwheels again, with the version of auditwheel that it requires.",
         ) from error
+
+
+def _parse_policies(data: bytes) -> tuple[_Policy, ...]:
     policies = []
-    for entry in listed:
+    for entry in json.loads(data):
         if glibc := parse_tag(f"{entry['name']}_any")[0]:
             versions = {
                 architecture: frozenset(f"{f}_{v}" for f in families for v in families[f])
@@ -140,4 +147,6 @@ def _policies() -> tuple[_Policy, ...]:
             }
             libraries = frozenset(entry["lib_whitelist"])
             policies.append(_Policy(glibc, libraries, versions, entry["blacklist"]))
+    if not policies:
+        raise ValueError("none is named manylinux_X_Y")
     return tuple(sorted(policies, key=lambda policy: policy.glibc))

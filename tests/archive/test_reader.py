@@ -11,6 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from prodwheels.archive import DamagedArchive, WheelReader
+from prodwheels.archive.distinfo import parse_record
+from prodwheels.archive.model import RecordEntry
 from prodwheels.errors import InputError
 from support.native import make_wheel
 
@@ -250,3 +252,16 @@ def test_any_damage_gives_our_error_or_the_right_bytes(sound, changes):
         assert data != original
     else:
         assert found or files["demo/a.txt"] == TEXT[:300]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_record_as_other_tools_write_it(end):
+    text = end.join(['\ufeff"a,b.py",sha256=x=,1', "", "dir\\c.py,,", "é\u2028.py,,2", ""])
+    assert parse_record(text.encode(), 9) == {
+        "a,b.py": RecordEntry("sha256=x", 1),
+        "dir/c.py": RecordEntry("", None),
+        "é\u2028.py": RecordEntry("", 2),
+    }
+    for line in ("d,", "d,,,", "d,,big", "d" * 200_000 + ",,"):
+        with pytest.raises(ValueError, match="line 5 is not"):
+            parse_record(f"{text}{line}{end}e,,".encode(), 9)

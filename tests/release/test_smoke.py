@@ -266,8 +266,12 @@ def test_an_index_with_a_password_is_tested_at_its_newest_release(tmp_path):
         private = url.replace("//", "//user:s3cret%2Fword@") + "/simple"
         result = prodwheels("smoke", private, "--work-dir", tmp_path)
         refused = prodwheels("smoke", f"{private}/wrong", "--work-dir", tmp_path, status=2)
+        wrong = prodwheels(
+            "smoke", private.replace("s3cret", "x"), "--work-dir", tmp_path, status=2
+        )
     assert "app 2+cpu on cpu: passed" in result.stdout
     assert "cannot read" in refused.stderr
+    assert "Credentials" not in wrong.stderr  # unearth's own warning.
     assert "s3cret" not in result.stdout + result.stderr + refused.stderr
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from email.message import Message
 from email.parser import HeaderParser
 
+from installer.records import InvalidRecordEntry, parse_record_file
 from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -66,11 +67,13 @@ def _headers(fields: list[tuple[str, str]]) -> str:
 
 
 def parse_headers(data: bytes) -> Message:
-    """METADATA's or WHEEL's. Raises ValueError if there are too many."""
+    """Parse the headers of METADATA or WHEEL. Raises ValueError if there are too many."""
     if end := _HEADER_END.search(data):
         data = data[: end.start() + 1]
     if len(data) > _MAX_HEADER_BYTES:
         raise ValueError(f"its headers may have {_MAX_HEADER_BYTES >> 20} MiB at most")
+    # Not packaging.metadata: `WheelReader.metadata` is a Message, and that wrapper of this parser
+    # sets aside every Requires-Dist if one of them is not UTF-8.
     return HeaderParser().parsestr(data.decode("utf-8-sig", "replace"))
 
 
@@ -101,18 +104,20 @@ def record_hash(algorithm: str, digest: bytes) -> str:
 
 
 def parse_record(data: bytes, max_lines: int) -> dict[str, RecordEntry]:
-    """Raises ValueError, naming the line."""
+    """Parse a wheel's RECORD. Raises ValueError, naming the line."""
     if max(data.count(b"\n"), data.count(b"\r")) > max_lines:
         raise ValueError("it has far more lines than the archive has members")
-    entries = {}
-    rows = csv.reader(io.StringIO(data.decode("utf-8-sig"), newline=""))
+    text = data.decode("utf-8-sig")
+    lines = io.StringIO(text, newline="")
+    rows = parse_record_file(line for line in lines if line.strip("\r\n"))
     try:
-        for row in filter(None, rows):
-            name, digest, size = row
-            entries[name] = RecordEntry(digest.rstrip("="), int(size) if size else None)
-    except (ValueError, csv.Error):
-        raise ValueError(f"line {rows.line_num} is not 'path,hash,size'") from None
-    return entries
+        return {
+            name: RecordEntry(digest.rstrip("="), int(size) if size else None)
+            for name, digest, size in rows
+        }
+    except (InvalidRecordEntry, ValueError, csv.Error):
+        number = len(text[: lines.tell()].encode().splitlines())
+        raise ValueError(f"line {number} is not 'path,hash,size'") from None
 
 
 def record_text(entries: Mapping[str, RecordEntry]) -> str:

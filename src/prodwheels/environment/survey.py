@@ -11,6 +11,7 @@ from functools import cached_property
 from importlib.metadata import PathDistribution
 from pathlib import Path
 
+from installer.records import InvalidRecordEntry, parse_record_file
 from packaging.utils import canonicalize_name
 
 from prodwheels import process
@@ -42,7 +43,11 @@ class Installed:
         """What its RECORD lists, relative to its root, whether or not it is still there."""
         record = self.info / "RECORD"
         lines = record.read_text(errors="replace").splitlines() if record.is_file() else []
-        return tuple(row[0] for row in csv.reader(lines) if row)
+        names: list[str] = []
+        for line in lines:  # One at a time, so that a damaged line hides no other.
+            with suppress(InvalidRecordEntry, csv.Error):
+                names += [name for name, _, _ in parse_record_file([line])]
+        return tuple(names)
 
     @cached_property
     def libraries(self) -> tuple[str, ...]:
