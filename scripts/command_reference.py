@@ -20,6 +20,9 @@ _HEAD = """# Commands
 
 The exit status is 0 for success, 1 if the work ran and failed or found an error, 2 for bad usage
 or unreadable input, and 130 after Ctrl-C.
+
+Wherever targets are named, `@FILE` reads them from a file, in which `#` starts a comment. Each
+command is also a function of [the Python API](api.md).
 """
 _COMMON = ("help", "json", "debug")
 

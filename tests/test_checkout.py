@@ -9,9 +9,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 
 from prodwheels.cli.output import Output
-from prodwheels.cli.request import make_request
 from prodwheels.errors import InputError, ProdwheelsError
-from prodwheels.plan import make_plan
 from prodwheels.plan.lock import make_lock, with_installed_requires, write_lock
 from prodwheels.source import without_credentials
 from prodwheels.source.pins import read_related_commits
@@ -242,8 +240,7 @@ def test_a_lock_repeats_a_plan_from_nothing(remote, tmp_path, monkeypatch):
     monkeypatch.delenv("USE_MAGMA")
     monkeypatch.setenv("USE_NNPACK", "0")
 
-    args = parse("build", "--lock", "torch.lock", "--output-dir", "out")
-    plan = make_plan(make_request(args, need_toolchains=True))
+    plan = plan_of_command("build", "--lock", "torch.lock", "--output-dir", "out", to_build=True)
 
     (again,) = plan.variants[0].steps
     assert plan.warnings == ()

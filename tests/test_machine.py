@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from prodwheels.cli.progress import Estimate, duration
 from prodwheels.machine import usable_cores, usable_memory_gib
+from prodwheels.progress import Estimate, duration
 
 GIB = 1 << 30
 

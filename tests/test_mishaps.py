@@ -7,8 +7,8 @@ import zlib
 
 import pytest
 
-from prodwheels.cli.failures import explained
 from prodwheels.errors import InputError
+from prodwheels.failures import explained
 from support.building import write
 from support.releasing import pure_wheel
 from support.tools import PRODWHEELS, prodwheels, run

@@ -5,11 +5,17 @@ import sys
 
 import pytest
 
-from prodwheels.cli.install_rocm import install_rocm
-from prodwheels.cli.output import Output
+from prodwheels.builder.install_rocm import install_rocm
 from prodwheels.errors import InputError
 from support.native import make_wheel
-from support.planning import isolate, parse, plan_of_command, toolchain, torch_files, write_files
+from support.planning import (
+    isolate,
+    options_of,
+    plan_of_command,
+    toolchain,
+    torch_files,
+    write_files,
+)
 from support.tools import fresh_venv, prodwheels
 
 ALL = ["triton", "torch", "torchaudio", "torchvision", "apex"]
@@ -169,8 +175,10 @@ def test_a_resumed_build_does_not_reinstall_the_sdk(tmp_path, monkeypatch):
         make_wheel(tmp_path / family, "rocm", files, version="7.9.0", tag="py3-none-any")
 
     def installed_from(folder):
-        args = parse(*BUILD, "--python", python, "--find-links", folder, "--pip-cache-dir", "pip")
-        said = install_rocm(args, Output(json=False), afresh=False)
+        args = options_of(
+            *BUILD, "--python", python, "--find-links", folder, "--pip-cache-dir", "pip"
+        )
+        said = install_rocm(args, print, afresh=False)
         (file,) = tmp_path.glob("venv/lib/*/site-packages/rocm_sdk/__main__.py")
         return said, file.stat().st_mtime_ns
 

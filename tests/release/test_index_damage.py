@@ -272,7 +272,7 @@ INTERRUPTED = f"""
 import itertools, os, shutil, signal, sys
 from pathlib import Path
 sys.path.insert(0, {str(REPO / "src")!r})
-import prodwheels.index, prodwheels.cli.publish, prodwheels.process.redact, rich.console
+import prodwheels.api._publish, prodwheels.cli.publish, prodwheels.process.redact, rich.console
 from prodwheels.cli import main
 start, copies, number, *words = sys.argv[1:]
 for last in itertools.count():

@@ -3,19 +3,19 @@ for the smoke tests, which other tests run for real."""
 
 import hashlib
 import io
-import json
 import os
 import sys
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from itertools import count
-from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
 from prodwheels import cli, nightly, process, resources
 from prodwheels.smoke import Check, Install, Results
 from prodwheels.smoke.variants import read_wheel, split_variants
+from prodwheels.source import Checkout
 from support.native import make_wheel
+from support.planning import toolchain
 from support.releasing import pure_wheel
 
 CONFIG = """schema = 1
@@ -101,39 +101,29 @@ class Site:
     @contextmanager
     def _stand_ins(self):
         with (
-            patch.object(process, "run", self._plan),
-            patch.object(process, "run_logged", self._build),
+            patch("prodwheels.builder.request.read_checkout", lambda *_: Checkout("1")),
+            patch("prodwheels.toolchain.find_cuda", lambda *_: toolchain("cuda", "13.0")),
+            patch.object(sys.modules[nightly.build.__module__], "run_build", self._build),
             patch.object(sys.modules[nightly.smoke.__module__], "smoke_wheels", self._smoke),
             patch.object(resources, "recipes_dir", lambda: self.folder / "bundled"),
             patch("signal.signal"),
         ):
             yield
 
-    def _request(self, command):
-        flags = dict(word[2:].split("=", 1) for word in command if word[:2] == "--" and "=" in word)
-        backend = "cpu" if flags["targets"] == "cpu" else "cuda"
-        names = ("app", "lib") if backend == "cpu" else ("app",)
-        return flags, backend, [name for name in names if name in command]
-
-    def _plan(self, command, **_):
-        _, backend, recipes = self._request(command)
-        version = "1+cpu" if backend == "cpu" else "1+cu130"
-        steps = [{"recipe": name, "version": version, "features": {}} for name in recipes]
-        return process.Result(0, json.dumps({"variants": [{"steps": steps}]}), "")
-
-    def _build(self, command, **_):
+    def _build(self, plan, options, output, reporter):
         self.during_build()
         if self.build_fails:
             raise process.ProcessError("the compiler failed")
-        flags, backend, recipes = self._request(command)
-        output, version = Path(flags["output-dir"]), "1" + flags["version-suffix"]
+        (variant,) = plan.variants
+        recipes, version = [step.recipe.name for step in variant.steps], variant.steps[0].version
         source = f"BUILD = {len(self.events('built'))}"  # No two builds give the same bytes.
-        if backend == "cpu":
+        if variant.backend == "cpu":
             wheels = [pure_wheel(output, name, source, version) for name in recipes]
         else:
             files = {"app/__init__.py": source, "app/libcudart.so.13": self.runtime}
             wheels = [make_wheel(output, "app", files, version=version)]
         self._note("built", wheels)
+        return SimpleNamespace(warnings=())
 
     def _smoke(self, paths, options):
         status = "failed" if self.smoke_fails else "passed"

@@ -2,9 +2,13 @@
 
 from pathlib import Path
 
+from prodwheels.builder.options import BuildCommandOptions
+from prodwheels.builder.planning import plan_from_options
 from prodwheels.cli import build_parser
-from prodwheels.cli.request import make_request
+from prodwheels.cli.flags import keywords
+from prodwheels.cli.therock import default_root
 from prodwheels.plan import Request, make_plan
+from prodwheels.progress import ProgressReporter
 from prodwheels.recipe import load_recipe
 from prodwheels.source import Checkout
 from prodwheels.targets import parse_targets
@@ -45,9 +49,19 @@ def parse(*words):
     return build_parser(words[:1]).parse_args(words)
 
 
-def plan_of_command(*words):
+def options_of(*words):
+    """The options of a `plan` or `build` command line."""
+    flags = keywords(parse(*words))
+    for name in ("matrix", "output_dir"):
+        flags.pop(name, None)
+    return BuildCommandOptions.from_flags({**flags, "default_root": default_root()})
+
+
+def plan_of_command(*words, to_build=False):
     """The plan behind a `plan` or `build` command line."""
-    return make_plan(make_request(parse(*words), need_toolchains=False))
+    return plan_from_options(
+        options_of(*words), ProgressReporter(lambda event: None), to_build=to_build
+    )
 
 
 def isolate(monkeypatch, folder, rocm="7.10.0", prefix="/sdk"):

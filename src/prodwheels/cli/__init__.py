@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from prodwheels import __version__
-from prodwheels.cli.failures import explained
 from prodwheels.cli.output import Output, set_up_streams
 from prodwheels.errors import InputError, suggest
+from prodwheels.failures import explained
 
 COMMANDS = {
     "plan": "show what would be built, and why",

@@ -5,8 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from prodwheels import api
+from prodwheels.cli.flags import add_recipe_dir, keywords
 from prodwheels.cli.output import Output
-from prodwheels.cli.text import counted, printable, size_text
+from prodwheels.cli.text import counted, printable
+from prodwheels.sizes import format_size
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -29,18 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--save", metavar="FILE.json", type=Path, help="keep NEW's summary, to be a later OLD"
     )
+    add_recipe_dir(parser, "your recipes, whose features are then compared too")
 
 
 def run(args: argparse.Namespace, output: Output) -> int:
-    from prodwheels.diff import compare, load_summary
-
-    old = load_summary(args.old)
-    new = old if args.new == args.old else load_summary(args.new)
-    if args.save:
-        new.save(args.save)
-    difference = compare(old, new)
-    output.result(difference.to_json(), lambda console: render(difference, console))
-    return 0
+    flags = keywords(args)
+    result = api.diff([flags.pop("old"), flags.pop("new")], **flags, progress=output.progress)
+    return output.result(result, lambda console: render(result, console))
 
 
 def render(difference: "Difference", console: "Console") -> None:
@@ -58,8 +56,8 @@ def lines(difference: "Difference") -> Iterator[str]:
     for pair in difference.wheels:
         if pair.old and pair.new and (pair.old != pair.new or pair.wheel in files):
             versions = " -> ".join(dict.fromkeys((pair.old.version, pair.new.version)))
-            growth = size_text(pair.new.size - pair.old.size, signed=True)
-            yield f"{pair.wheel} {versions}: {size_text(pair.new.size)} ({growth})"
+            growth = format_size(pair.new.size - pair.old.size, signed=True)
+            yield f"{pair.wheel} {versions}: {format_size(pair.new.size)} ({growth})"
             yield from _file_lines(files.get(pair.wheel, []))
     if not difference.changes:
         yield "no differences"
@@ -74,12 +72,12 @@ def _described(change: "Change") -> str:
         case "target":
             return f"{change.name} code in {where}"
         case "wheel" | "library":
-            return f"{change.kind} {change.name}, {size_text(abs(change.size))}"
+            return f"{change.kind} {change.name}, {format_size(abs(change.size))}"
     return f"{change.kind} {change.name}"
 
 
 def _file_lines(changes: "list[Change]") -> Iterator[str]:
     for change in sorted(changes, key=lambda change: -abs(change.size))[:_FILES_SHOWN]:
-        yield f"  {_WORDS[change.change]}: {change.name} ({size_text(change.size, signed=True)})"
+        yield f"  {_WORDS[change.change]}: {change.name} ({format_size(change.size, signed=True)})"
     if len(changes) > _FILES_SHOWN:
         yield f"  and {counted(len(changes) - _FILES_SHOWN, 'more file')}; --json lists them all"

@@ -1,12 +1,10 @@
 """prodwheels doctor"""
 
 import argparse
-import os
-import re
-import sys
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from prodwheels import api
+from prodwheels.cli.flags import keywords
 from prodwheels.cli.output import Output
 
 if TYPE_CHECKING:
@@ -17,37 +15,25 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("module", nargs="?", metavar="MODULE", help="default: each package that uses a GPU runtime")
-    add("--python", default=sys.executable, metavar="EXE", help="the environment's interpreter")
+    add(
+        "modules", nargs="?", metavar="MODULE", help="default: each package that uses a GPU runtime"
+    )
+    add("--python", metavar="EXE", help="the environment's interpreter")
     add(
         "--targets",
         action="append",
         metavar="T",
-        help="look for these GPUs' kernels; default: this machine's",
+        help="GPUs whose kernels to look for, or @FILE; default: this machine's",
     )
-    add("--timeout", type=float, default=120, metavar="S", help="when an import counts as hung")
+    add("--timeout", type=float, metavar="S", help="when an import counts as hung")
     parser.epilog = """examples:
   prodwheels doctor --python .venv/bin/python torch
   prodwheels doctor --targets gfx942 --json > report.json"""
 
 
 def run(args: argparse.Namespace, output: Output) -> int:
-    from prodwheels.doctor import examine
-    from prodwheels.process.redact import map_strings, redacted
-    from prodwheels.targets import parse_targets
-
-    targets = parse_targets(args.targets) if any(args.targets or ()) else ()
-    diagnosis = examine(Path(args.python), args.module, targets=targets, timeout=args.timeout)
-    data: dict[str, Any] = map_strings(redacted(diagnosis.to_json(), os.environ), _without_homes)
-    output.result(data, lambda console: _render(diagnosis, console))
-    return 0 if diagnosis.ok else 1
-
-
-def _without_homes(text: str) -> str:
-    """The JSON goes into bug tickets, and a home folder names a person."""
-    own = {str(Path.home()), os.path.realpath(Path.home())} - {"/"}
-    homes = "|".join((*map(re.escape, own), r"/home/[^/\s:'\"]+"))
-    return re.sub(rf"(?<![\w./-])(?:{homes})(?![\w.-])", "~", text)
+    result = api.doctor(**keywords(args), progress=output.progress)
+    return output.result(result, lambda console: _render(result, console))
 
 
 def _render(diagnosis: "Diagnosis", console: "Console") -> None:

@@ -5,8 +5,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from prodwheels import api
+from prodwheels.cli.check import render_coverage
+from prodwheels.cli.flags import add_recipe_dir, keywords
 from prodwheels.cli.output import Output
-from prodwheels.cli.text import counted, printable, size_text
+from prodwheels.cli.text import counted, printable
+from prodwheels.sizes import format_size
 
 if TYPE_CHECKING:
     from prodwheels.scan import Binary, Contents, GpuCode
@@ -21,45 +25,32 @@ _PATHS_SHOWN = 12
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = _EXAMPLES
     parser.add_argument(
-        "path",
+        "paths",
         metavar="WHEEL_OR_LIBRARY",
         type=Path,
         help="a wheel, an ELF file, an offload bundle, a fat binary or a kpack archive",
     )
     parser.add_argument(
-        "--targets", metavar="T", action="append", help="also show which code serves these GPUs"
+        "--targets",
+        metavar="T",
+        action="append",
+        help="GPUs, or @FILE: also show which code serves them",
     )
+    add_recipe_dir(parser, "your recipes, whose features are then looked for too")
 
 
 def run(args: argparse.Namespace, output: Output) -> int:
-    from prodwheels import scan
-    from prodwheels.targets import parse_targets
-
-    targets = parse_targets(args.targets) if args.targets else ()
-    read = scan.scan_wheel if args.path.suffix.lower() == ".whl" else scan.scan_library
-    contents = read(args.path, evidence=scan.bundled_evidence())
-    data = contents.to_json()
-    rows = []
-    if targets:
-        from dataclasses import asdict
-
-        from prodwheels.check import coverage_of
-
-        rows = coverage_of(contents, targets)
-        data["coverage"] = [asdict(row) for row in rows]
-
+    result = api.inspect(**keywords(args), progress=output.progress)
     if not output.json:  # Not through rich, whose import takes as long as most scans.
-        print("\n".join(map(printable, _lines(contents))), flush=True)
-    if output.json or rows:
-        from prodwheels.cli.check import render_coverage
-
-        output.result(data, lambda console: render_coverage(rows, console))
-    return 1 if contents.is_damaged else 0
+        output.text("\n".join(map(printable, _lines(result.contents))))
+    if output.json or result.coverage:
+        output.result(result, lambda console: render_coverage(result.coverage or (), console))
+    return 0 if result.ok else 1
 
 
 def _lines(contents: "Contents") -> Iterator[str]:
     for binary in contents.binaries:
-        yield f"{binary.path} ({binary.elf.machine} {binary.elf.kind}, {size_text(binary.size)})"
+        yield f"{binary.path} ({binary.elf.machine} {binary.elf.kind}, {format_size(binary.size)})"
         for label, values in _fields(binary):
             yield from [f"  {label:<9} {', '.join(values)}"] if values else []
         yield from _code_lines(binary.code, "code object")
@@ -77,8 +68,8 @@ def _fields(binary: "Binary") -> Iterator[tuple[str, Sequence[str]]]:
     yield "soname", [elf.soname] if elf.soname else []
     yield "needs", elf.needed
     for label, paths in (("rpath", elf.rpath), ("runpath", elf.runpath)):
-        more = len(paths[_PATHS_SHOWN:])
-        yield label, [*paths[:_PATHS_SHOWN], *[f"and {more} more"] * bool(more)]
+        more = len(paths) - _PATHS_SHOWN
+        yield label, [*paths[:_PATHS_SHOWN], f"and {more} more"] if more > 0 else paths
     yield "versions", _newest([v for versions in elf.version_needs.values() for v in versions])
     yield "kpack", binary.kpack.search_paths if binary.kpack else ()
 
@@ -96,4 +87,4 @@ def _newest(versions: list[str]) -> list[str]:
 def _code_lines(code: "GpuCode", noun: str) -> Iterator[str]:
     width = max((9, *map(len, code.counts)))
     for target, count in code.counts.items():
-        yield f"  {target:<{width}} {counted(count, noun)}, {size_text(code.sizes[target])}"
+        yield f"  {target:<{width}} {counted(count, noun)}, {format_size(code.sizes[target])}"

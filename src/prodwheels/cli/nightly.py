@@ -2,18 +2,18 @@
 
 import argparse
 import json
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from prodwheels import api
+from prodwheels.cli import smoke
+from prodwheels.cli.flags import keywords
 from prodwheels.cli.output import Output
 from prodwheels.cli.text import printable
-from prodwheels.errors import InputError, ProdwheelsError
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from prodwheels.nightly import Night, Tonight
 
 _STYLES = {"passed": "green", "failed": "bold red"}
 
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--night", metavar="N", help="goes into the versions (default: the UTC date, as 20260131)")
     add("--output-dir", type=Path, metavar="OUT", help="default: the night's folder in the history")
     add = parser.add_argument_group("one step at a time, on several machines").add_argument
-    add("--step", choices=tuple(_STEPS), help="default: build, then gate")
+    add("--step", choices=("plan", "build", "smoke", "gate"), help="default: build, then gate")
     add("--backend", choices=("rocm", "cuda", "cpu"), help="with --step build: only this variant")
     add = parser.add_argument_group("setting a failure aside, with --step gate").add_argument
     add("--dismiss", action="append", default=[], metavar="RUN", help="a smoke run not to count")
@@ -37,73 +37,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, output: Output) -> int:
-    from prodwheels.nightly import Tonight, dismiss, run_night, unpublished_name
+    result = api.nightly(**keywords(args), progress=output.progress)
 
-    if args.backend and args.step != "build":
-        raise InputError("--backend goes with --step build", "The gate always takes a whole set.")
-    if args.dismiss and args.step != "gate":
-        raise InputError("--dismiss goes with --step gate", "Add that, and the same --night.")
-    if args.reason and not args.dismiss:
-        raise InputError("--reason goes with --dismiss", "Name the run that it is for.")
-    tonight = Tonight.open(args.config, args.night, args.output_dir, output.status)
-    if args.dismiss:
-        dismiss(tonight, args.dismiss, args.reason)
-    if args.step:
-        return _STEPS[args.step](tonight, args, output)
-    if not args.night:
-        tonight = replace(tonight, name=unpublished_name(tonight.history, tonight.name))
-    return _report(run_night(tonight), tonight, output)
+    def render(console: "Console") -> None:
+        if isinstance(result, api.NightlyPlanResult):
+            # The form that GitHub Actions takes as a step's outputs.
+            console.print(f"night={result.night}")
+            console.print(f"builds={json.dumps(result.builds)}\ngpus={json.dumps(result.gpus)}")
+        elif isinstance(result, api.NightlyBuildResult):
+            console.print("\n".join(map(str, result.wheels)))
+        elif isinstance(result, api.SmokeResult):
+            smoke.render(result.verdict, console)
+        else:
+            _render(result, console)
 
-
-def _plan(tonight: "Tonight", args: argparse.Namespace, output: Output) -> int:
-    from prodwheels.nightly import ci_plan
-
-    plan = ci_plan(tonight)
-    # The form that GitHub Actions takes as a step's outputs.
-    lines = [f"{key}={v if isinstance(v, str) else json.dumps(v)}" for key, v in plan.items()]
-    output.result(plan, lambda console: console.print("\n".join(lines)))
-    return 0
+    return output.result(result, render)
 
 
-def _build(tonight: "Tonight", args: argparse.Namespace, output: Output) -> int:
-    from prodwheels.nightly import build
-
-    records = build(tonight, args.backend)
-    if errors := [record.error for record in records if record.error]:
-        raise ProdwheelsError("\n".join(errors))
-    wheels = [str(tonight.wheels_dir / name) for record in records for name in record.wheels]
-    output.result({"wheels": wheels}, lambda console: console.print("\n".join(wheels)))
-    return 0
-
-
-def _smoke(tonight: "Tonight", args: argparse.Namespace, output: Output) -> int:
-    from prodwheels.cli.smoke import report
-    from prodwheels.nightly import smoke
-    from prodwheels.smoke import judge
-
-    # No GPU pass is required here: only the gate has the results of every machine.
-    return report(judge(smoke(tonight), skips=tonight.skips()), output)
-
-
-def _gate(tonight: "Tonight", args: argparse.Namespace, output: Output) -> int:
-    from prodwheels.nightly import gate
-
-    return _report(gate(tonight), tonight, output)
-
-
-def _report(night: "Night", tonight: "Tonight", output: Output) -> int:
-    page = tonight.folder / "report.html"
-    data = {**night.model_dump(exclude={"format_version"}), "report": str(page)}
-    output.result(data, lambda console: _render(night, page, console))
-    return 0 if night.passed else 1
-
-
-_STEPS = {"plan": _plan, "build": _build, "smoke": _smoke, "gate": _gate}
-
-
-def _render(night: "Night", page: Path, console: "Console") -> None:
+def _render(result: "api.NightlyResult", console: "Console") -> None:
+    night = result.night
     for stage in night.stages:
-        line = f"{stage.name}: {stage.status}" + f" ({stage.note})" * bool(stage.note)
+        line = f"{stage.name}: {stage.status}" + (f" ({stage.note})" if stage.note else "")
         console.print(line, style=_STYLES.get(stage.status, "yellow"))
         for problem in stage.problems:
             for line in problem.splitlines():
@@ -117,4 +71,4 @@ def _render(night: "Night", page: Path, console: "Console") -> None:
     for warning in night.warnings:
         console.print(f"warning: {printable(warning)}", style="yellow")
     console.print(f"Nightly {night.name}. {night.headline}.", style="bold")
-    console.print(f"Report: {page}")
+    console.print(f"Report: {result.report}")

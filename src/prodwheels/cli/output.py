@@ -8,12 +8,12 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TextIO, cast
 
+from prodwheels import JSON_SCHEMA, api
 from prodwheels.errors import ProdwheelsError
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-SCHEMA = 1
 _PIPED_WIDTH = 200
 _RAW = ("utf-8", "surrogateescape")  # Prints a file's name as the bytes that it has.
 
@@ -24,12 +24,13 @@ class Output:
     def __init__(self, json: bool) -> None:
         self.json = json
 
-    def result(self, data: Mapping[str, object], render: Callable[["Console"], None]) -> None:
-        """Print `data` under --json, and otherwise let `render` write for people."""
+    def result(self, result: "api.Result", render: Callable[["Console"], None]) -> int:
+        """Print a result, as JSON or through `render` for people. Return the exit status."""
         if self.json:
-            self._print_json(data)
+            _print_json(result.to_json())
         else:
             render(self.console())
+        return 0 if result.ok else 1
 
     def text(self, text: str) -> None:
         """Print part of a result for people, without the cost of importing rich."""
@@ -38,8 +39,8 @@ class Output:
     def status(self, message: str) -> None:
         self._aside(f"{message}\n")
 
-    def warning(self, message: str) -> None:
-        self.status(f"warning: {message}")
+    def progress(self, event: api.Event) -> None:
+        self.status(str(event))
 
     def error(self, error: ProdwheelsError) -> int:
         message, hint = map(self._redact, (error.message, error.hint))
@@ -49,7 +50,7 @@ class Output:
         with suppress(ProdwheelsError, BrokenPipeError):  # Standard output may be what failed.
             _write_result("")
             if self.json:
-                self._print_json({"error": {"message": message, "hint": hint}})
+                _print_json({"schema": JSON_SCHEMA, "error": {"message": message, "hint": hint}})
         return error.exit_code
 
     def interrupted(self, hint: str = "Run the same command again to go on.") -> int:
@@ -93,13 +94,11 @@ class Output:
 
         return redactor(os.environ, words=False)
 
-    def _print_json(self, data: Mapping[str, object]) -> None:
-        import json
 
-        from prodwheels.process.redact import map_strings
+def _print_json(data: Mapping[str, object]) -> None:
+    import json
 
-        plain = json.loads(json.dumps({"schema": SCHEMA, **data}, default=str))
-        _write_result(json.dumps(map_strings(plain, self._redact_result), indent=2) + "\n")
+    _write_result(json.dumps(data, indent=2) + "\n")
 
 
 def set_up_streams() -> None:

@@ -2,19 +2,24 @@
 
 import argparse
 import json
-import os
 import shlex
 from typing import TYPE_CHECKING, Any
 
+from prodwheels import api
+from prodwheels.build_flags import add_plan_flags
+from prodwheels.cli.flags import keywords
 from prodwheels.cli.output import Output
-from prodwheels.cli.request import add_request_arguments, make_request
+from prodwheels.cli.therock import default_root
 
 if TYPE_CHECKING:
     from rich.console import Console
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_request_arguments(parser)
+    parser.add_argument(
+        "recipes", nargs="*", metavar="RECIPE", help="a name or a path (default: canary)"
+    )
+    add_plan_flags(parser)
     parser.add_argument(
         "--matrix", action="store_true", help="print one line of JSON for GitHub's strategy.matrix"
     )
@@ -25,22 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, output: Output) -> int:
-    from prodwheels.plan import ci_matrix, make_plan
-    from prodwheels.plan.lock import make_lock, write_lock
-    from prodwheels.process.redact import redacted
-
-    plan = make_plan(make_request(args, need_toolchains=False))
-    for warning in plan.warnings:
-        output.warning(warning)
-    if args.write_lock:
-        write_lock(args.write_lock, make_lock(plan.request, args.recipe_dir))
+    result = api.plan(**keywords(args), default_root=default_root(), progress=output.progress)
     if args.matrix:
-        matrix = ci_matrix(plan)
-        output.result({"matrix": matrix}, lambda console: console.print(json.dumps(matrix)))
-        return 0
-    data = redacted(plan.to_json(), os.environ)
-    output.result(data, lambda console: _render(data, console))
-    return 0
+        return output.result(result, lambda console: console.print(json.dumps(result.matrix)))
+    return output.result(result, lambda console: _render(result.to_json(), console))
 
 
 def _render(plan: dict[str, Any], console: "Console") -> None:

@@ -4,16 +4,15 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from prodwheels.cli.check import check_options
+from prodwheels import api
+from prodwheels.build_flags import positive
+from prodwheels.cli.flags import add_recipe_dir, keywords
 from prodwheels.cli.output import Output
 from prodwheels.cli.text import counted
-from prodwheels.cli.therock import positive
-from prodwheels.errors import InputError
+from prodwheels.errors import ProdwheelsError
 
 if TYPE_CHECKING:
     from rich.console import Console
-
-    from prodwheels.index import Index, State, WheelSet
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,14 +24,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--keep", type=positive, metavar="N", help="drop all but the newest N sets of each status")
     add("--drop", action="append", default=[], metavar="NAME", help="remove that set for good")
     add("--allow-quick", action="store_true", help="accept wheels built with --profile quick")
-    add = parser.add_argument_group("as for check").add_argument
+    as_for_check = parser.add_argument_group("as for check")
     for flag, metavar, text in (
-        ("--targets", "T", "GPUs that everything must have code for"),
+        ("--targets", "T", "GPUs that everything must have code for, or @FILE"),
         ("--require", "FEATURE", "a feature that the binaries must hold"),
         ("--allow-external", "SONAME", "a library that users' systems provide"),
         ("--waive", "CODE[:GLOB]", "errors that count as warnings"),
     ):
-        add(flag, action="append", default=[], metavar=metavar, help=text)
+        as_for_check.add_argument(flag, action="append", metavar=metavar, help=text)
+    add_recipe_dir(as_for_check, "your recipes, for their features and optional parts")
     add = parser.add_argument_group("in place of a set").add_mutually_exclusive_group().add_argument
     add("--promote", metavar="NAME", help="release a set that is staged or was rolled back")
     add("--rollback", nargs="?", const="", metavar="NAME", help="withdraw it (default: the newest)")
@@ -47,81 +47,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, output: Output) -> int:
-    from prodwheels.index import Index
+    withdrawals: list[str] = []
 
-    index, changed = Index(args.index), None
-    if args.paths and (args.promote is not None or args.rollback is not None or args.list):
-        raise InputError("--promote, --rollback and --list take no wheels", "Leave them out.")
-    other_work = args.paths or args.promote is not None or args.rollback is not None or args.list
-    if args.drop and other_work and not args.mend:
-        raise InputError("--drop goes alone, or with --mend", "Run it as a command of its own.")
-    if args.keep and (args.mend or args.drop):
-        raise InputError("--mend and --drop take no --keep", "Run it as a command of its own.")
-    if args.rollback is not None:
-        return _roll_back(index, args, output)
-    if args.mend:
-        _mend(index, args, output)
-    elif args.paths:
-        changed = _add(index, args, output)
-    elif args.promote is not None:
-        changed = index.promote(args.promote, args.keep)
-    elif args.drop:
-        index.drop(args.drop)
-    elif args.list:
-        if not index.is_whole():
-            output.warning("the index lacks links, pages or files: run `publish` with --mend")
-    elif args.keep:
-        index.prune(args.keep)
-    else:
-        raise InputError(
-            "there is nothing to publish",
-            "Give wheels, or --promote, --rollback, --keep, --drop, --mend or --list.",
-        )
-    _report(index, changed, output)
-    return 0
+    def progress(event: api.Event) -> None:
+        if event.kind == "finished":
+            withdrawals.append(event.message)
+        else:
+            output.progress(event)
 
-
-def _roll_back(index: "Index", args: argparse.Namespace, output: Output) -> int:
-    withdrawn = None
+    # After a rollback, the usual advice to run the command again would withdraw another set.
     try:
-        with index.rolling_back(args.rollback or None, args.keep) as withdrawn:
-            _report(index, withdrawn, output)
+        result = api.publish(**keywords(args), progress=progress)
+        return output.result(result, lambda console: _render(result, args.index, console))
     except KeyboardInterrupt:
-        if not withdrawn:
+        if not withdrawals:
             raise
-        return output.interrupted(f"The set '{withdrawn.name}' is withdrawn: do not run it again.")
-    return 0
+        return output.interrupted(f"It {withdrawals[0]}: do not run it again.")
+    except ProdwheelsError as error:
+        if withdrawals:
+            error.hint = f"It {withdrawals[0]}: do not run it again."
+        raise
 
 
-def _mend(index: "Index", args: argparse.Namespace, output: Output) -> None:
-    from prodwheels.archive import find_wheels
-
-    output.status("verifying every file ...")
-    for note in index.mend(find_wheels(args.paths) if args.paths else [], args.drop):
-        output.status(note)
-
-
-def _report(index: "Index", changed: "WheelSet | None", output: Output) -> None:
-    state = index.state()
-    data = {"set": changed and changed.name, "sets": [s.model_dump() for s in state.sets]}
-    output.result(data, lambda console: _render(state, changed, index.path, console))
-
-
-def _add(index: "Index", args: argparse.Namespace, output: Output) -> "WheelSet":
-    from prodwheels.archive import find_wheels
-    from prodwheels.check import check_wheels
-    from prodwheels.nightly import refuse_rehearsals, refuse_unless_checked
-
-    wheels = find_wheels(args.paths)
-    if not args.allow_quick:
-        refuse_rehearsals(wheels, "give --allow-quick")
-    output.status(f"checking {counted(len(wheels), 'wheel')} ...")
-    refuse_unless_checked(check_wheels(wheels, **check_options(args)))
-    return index.add(wheels, name=args.name, staged=args.stage, keep=args.keep)
-
-
-def _render(state: "State", changed: "WheelSet | None", index: Path, console: "Console") -> None:
-    for shown in [changed] if changed else state.sets:
+def _render(result: "api.PublishResult", index: Path, console: "Console") -> None:
+    changed = result.set
+    for shown in [changed] if changed else result.sets:
         count = counted(len(shown.wheels), "wheel")
         console.print(f"{shown.name}: {shown.status}, {count}, added {shown.added}")
     if changed and changed.status != "withdrawn":

@@ -4,8 +4,9 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from prodwheels import api
+from prodwheels.cli.flags import keywords
 from prodwheels.cli.output import Output
-from prodwheels.errors import InputError
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -22,10 +23,10 @@ _NAME = "a short name such as amdhip64, or a SONAME glob"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = _EXAMPLES
-    parser.add_argument("wheel", metavar="WHEEL", type=Path, help="the wheel to repair")
+    parser.add_argument("wheels", metavar="WHEEL", type=Path, help="the wheel to repair")
     parser.add_argument(
         "--with",
-        dest="providers",
+        dest="with_",
         metavar="PATH",
         type=Path,
         nargs="+",
@@ -38,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     for flag, dest, metavar, text in (
         ("--dlopen", "dlopen", "NAME", f"also preload this provided library: {_NAME}"),
-        ("--global", "global_libraries", "NAME", "preload it with RTLD_GLOBAL, if it is provided"),
+        ("--global", "global_", "NAME", "preload it with RTLD_GLOBAL, if it is provided"),
         ("--allow-external", "allow_external", "SONAME", "leave it to the user's system; a glob"),
         ("--graft-from", "graft_from", "DIR", "also look here for libraries to copy in"),
     ):
@@ -54,23 +55,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, output: Output) -> int:
-    from prodwheels.repair import RepairOptions, repair_wheel
-    from prodwheels.targets import split_words
-
-    graft_from = tuple(map(Path, args.graft_from))
-    for folder in graft_from:
-        if not folder.is_dir():
-            raise InputError(f"--graft-from {folder} is not a folder", "Check the path.")
-    options = RepairOptions(
-        dlopen=tuple(split_words(*args.dlopen)),
-        global_libraries=tuple(split_words(*args.global_libraries)),
-        allow_external=tuple(split_words(*args.allow_external)),
-        graft_from=graft_from,
-        local_version=args.local_version and args.local_version.removeprefix("+"),
-    )
-    result = repair_wheel(args.wheel, args.providers, args.output_dir, options, output.status)
-    output.result(result.to_json(), lambda console: _render(result, console))
-    return 0
+    result = api.repair(**keywords(args), progress=output.progress)
+    return output.result(result, lambda console: _render(result, console))
 
 
 def _render(result: "RepairResult", console: "Console") -> None:

@@ -4,7 +4,10 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from prodwheels import api
+from prodwheels.cli.flags import add_recipe_dir, keywords
 from prodwheels.cli.output import Output
+from prodwheels.sizes import format_size
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -17,7 +20,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--prefix", required=True, type=Path, metavar="DIR", help="such as /opt/rocm or /usr")
     add("--sdk-version", required=True, metavar="V", help="ROCm's version, such as 6.4.3")
     add("--output-dir", required=True, type=Path, metavar="OUT", help="receives the wheels")
-    add("--targets", action="append", metavar="T", help="ship only these GPUs' code; default: all")
+    add(
+        "--targets",
+        action="append",
+        metavar="T",
+        help="GPUs to ship code for, or @FILE; default: all",
+    )
     add(
         "--only",
         action="extend",
@@ -32,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=True,
         help="make rocm-sdk-devel too, with headers and CMake files",
     )
+    add_recipe_dir(parser, "your recipes, for the libraries that they call optional")
     parser.epilog = """examples:
   prodwheels sdk --prefix /opt/rocm --sdk-version 7.1.0 --targets gfx942 --output-dir wheelhouse
   prodwheels sdk --prefix /usr --sdk-version 5.2 --only amdhip64 --no-devel --output-dir wheelhouse\
@@ -39,27 +48,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, output: Output) -> int:
-    from prodwheels.sdk import build_sdk
-    from prodwheels.targets import parse_targets
-
-    result = build_sdk(
-        args.prefix,
-        args.sdk_version,
-        args.output_dir,
-        targets=parse_targets(args.targets) if args.targets is not None else (),
-        devel=args.devel,
-        roots=args.only,
-        compress=args.compress,
-        status=output.status,
-    )
-    output.result(result.to_json(), lambda console: _render(result, console))
-    return 0
+    result = api.sdk(**keywords(args), progress=output.progress)
+    return output.result(result, lambda console: _render(result, console))
 
 
 def _render(result: "SdkResult", console: "Console") -> None:
-    from rich.filesize import decimal
-
     targets = " ".join(result.targets) or "no particular GPU"
     console.print(f"ROCm {result.version}: {len(result.libraries)} libraries, for {targets}")
     for wheel in result.wheels:
-        console.print(f"  {wheel}  {decimal(wheel.stat().st_size)}")
+        console.print(f"  {wheel}  {format_size(wheel.stat().st_size)}")

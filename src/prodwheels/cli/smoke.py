@@ -1,15 +1,14 @@
 """prodwheels smoke"""
 
 import argparse
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from prodwheels import api
+from prodwheels.build_flags import positive
+from prodwheels.cli.flags import keywords
 from prodwheels.cli.output import Output
-from prodwheels.cli.request import find_python
 from prodwheels.cli.text import printable
-from prodwheels.cli.therock import positive
-from prodwheels.errors import InputError
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -29,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     repeated = {
         "--package": ("NAME", "what to test of an index or an environment (default: all)"),
-        "--targets": ("T", "the targets to report (default: the wheels' and this machine's)"),
+        "--targets": ("T", "targets to report, or @FILE (default: the wheels' and this machine's)"),
         "--require-gpu-pass": ("T", "fail unless these targets pass on a real GPU"),
         "--recipe": ("RECIPE", "a recipe whose checks must run (default: matched by name)"),
     }
@@ -37,8 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add(flag, action="append", default=[], metavar=metavar, help=text)
     add("--recipe-dir", action="append", default=[], type=Path, metavar="DIR", help="your recipes")
     add("--installer", action="append", choices=("pip", "uv"), help="default: both")
-    add("--python", default=sys.executable, metavar="EXE", help="the interpreter to test with")
-    add("--timeout", type=positive, default=300, metavar="S", help="for each check (default: 300)")
+    add("--python", metavar="EXE", help="the interpreter to test with")
+    add("--timeout", type=positive, metavar="S", help="for each check (default: 300)")
     add("--skips", type=Path, metavar="FILE", help="known failures, each with an expiry date")
     add("--results", type=Path, metavar="FILE", help="save the results, for --baseline or nightly")
     add("--baseline", type=Path, metavar="FILE", help="earlier results to compare times with")
@@ -51,62 +50,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, output: Output) -> int:
-    from prodwheels import smoke
-    from prodwheels.archive import find_wheels
-    from prodwheels.smoke.remote import index_url
-    from prodwheels.targets import parse_targets
-
-    python = find_python(args.python)
-    required = parse_targets(args.require_gpu_pass) if args.require_gpu_pass else ()
-    skips = smoke.read_skips(args.skips) if args.skips else ()
-    baseline = smoke.Results.read(args.baseline) if args.baseline else None
-    options = smoke.SmokeOptions(
-        targets=parse_targets(args.targets) if args.targets else (),
-        installers=tuple(dict.fromkeys(args.installer or smoke.INSTALLERS)),
-        python=python,
-        recipes=args.recipe,
-        recipe_dirs=args.recipe_dir,
-        timeout=args.timeout,
-        work_dir=args.work_dir,
-        status=output.status,
-    )
-    index = next(filter(None, map(index_url, args.sources)), None)
-    if args.installed:
-        _refuse_what_installs(args, index)
-    elif not args.sources:
-        raise InputError("there is nothing to test", "Give wheels, an index, or --installed.")
-    if index and len(args.sources) > 1:
-        raise InputError("an index must be the only source", "Run smoke once for each.")
-    if args.package and args.sources and not index:
-        raise InputError(
-            "--package chooses from an index or an environment",
-            "Name the wheels themselves instead.",
-        )
-    if index:
-        results = smoke.smoke_index(index, args.package, options)
-    elif args.installed:
-        results = smoke.smoke_installed(args.package, find_wheels(map(Path, args.sources)), options)
-    else:
-        results = smoke.smoke_wheels(find_wheels(map(Path, args.sources)), options)
-    if args.results:
-        results.write(args.results)
-    return report(smoke.judge(results, required=required, skips=skips, baseline=baseline), output)
+    result = api.smoke(**keywords(args), progress=output.progress)
+    return output.result(result, lambda console: render(result.verdict, console))
 
 
-def _refuse_what_installs(args: argparse.Namespace, index: str | None) -> None:
-    if index or args.installer:
-        raise InputError(
-            f"--installed installs nothing, so it takes no {'index' if index else '--installer'}",
-            "Leave out one of the two.",
-        )
-
-
-def report(verdict: "Verdict", output: Output) -> int:
-    output.result(verdict.model_dump(), lambda console: _render(verdict, console))
-    return 0 if verdict.passed else 1
-
-
-def _render(verdict: "Verdict", console: "Console") -> None:
+def render(verdict: "Verdict", console: "Console") -> None:
     for install in verdict.installs:
         console.print(f"{install.name} ({install.backend})", style="bold")
         tried = {check.target for check in install.checks if check.status != "not tested"}

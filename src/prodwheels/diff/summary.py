@@ -56,10 +56,10 @@ def summarize(wheels: Sequence[Path], *, evidence: Rules | None = None) -> Summa
     return Summary(wheels=tuple(found))
 
 
-def load_summary(path: Path) -> Summary:
+def load_summary(path: Path, *, evidence: Rules | None = None) -> Summary:
     """From a wheel, a folder of wheels, or a `.json` file that `Summary.save` wrote."""
     if path.suffix.lower() != ".json" or path.is_dir():
-        return summarize(find_wheels([path]))
+        return summarize(find_wheels([path]), evidence=evidence)
     hint = "Give a file that `prodwheels diff --save` wrote, or the wheels themselves."
     try:
         data = json.loads(read_text(path))

@@ -1,33 +1,33 @@
-"""The build step. It runs the commands that a person would, so its log shows how to repeat it."""
+"""The build step: each variant's wheels, with a record and a log."""
 
-import json
-import sys
 import time
-from collections.abc import Collection, Sequence
+import traceback
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from packaging.version import Version
 
-import prodwheels
 from prodwheels import process
+from prodwheels.builder.options import BuildCommandOptions
+from prodwheels.builder.planning import plan_from_options
+from prodwheels.builder.run import prepare_build, run_build
+from prodwheels.environment import isolated_environment
 from prodwheels.errors import InputError, ProdwheelsError
+from prodwheels.failures import explained
 from prodwheels.files import sha256_file
+from prodwheels.nightly.build_options import build_options
 from prodwheels.nightly.publishing import refuse_taken_name, visible_state
 from prodwheels.nightly.record import BuildRecord, PlannedFeature
 from prodwheels.nightly.tonight import Tonight
 from prodwheels.owned import OwnedFolder
+from prodwheels.plan import Plan, Step, ci_matrix, make_plan
 from prodwheels.plan.versions import QUICK_LABEL
 from prodwheels.process.redact import redacted, redactor
-from prodwheels.targets import Backend, Target, by_backend
-
-# From where this copy is, which may be a checkout that was never installed.
-_PRODWHEELS = (
-    *(sys.executable, "-P", "-c"),
-    "import sys; sys.path.insert(0, sys.argv.pop(1)); "
-    "from prodwheels.cli import main; sys.exit(main())",
-    str(Path(prodwheels.__file__).parent.parent),
-)
+from prodwheels.progress import ProgressLog, ProgressReporter
+from prodwheels.targets import Backend, by_backend
 
 
 def ci_plan(tonight: Tonight) -> dict[str, Any]:
@@ -37,7 +37,7 @@ def ci_plan(tonight: Tonight) -> dict[str, Any]:
     gpus = (t.base for t in tonight.config.gate.require_gpu_pass if t.backend != "cpu")
     return {
         "night": tonight.name,
-        "builds": _plan(tonight, tonight.config.targets, "--matrix")["matrix"],
+        "builds": ci_matrix(_plan(build_options(tonight, tonight.config.targets))),
         "gpus": list(dict.fromkeys(gpus)),
     }
 
@@ -65,17 +65,19 @@ def build(tonight: Tonight, only: Backend | None = None) -> list[BuildRecord]:
             if not prepared:
                 _prepare(tonight)
                 prepared = True
-            steps = _plan(tonight, targets)["variants"][0]["steps"]
-            recipes = [step["recipe"] for step in steps]
+            options = build_options(tonight, targets)
+            steps = _plan(options).variants[0].steps
+            recipes = [step.recipe.name for step in steps]
             record = _save(tonight, record, recipes=recipes, features=_features(steps))
             with folder.scratch() as output:
-                _build_variant(tonight, backend, targets, steps[0]["version"], output)
+                _build_variant(tonight, backend, options, output)
                 digests = {w.name: sha256_file(w) for w in sorted(output.glob("*.whl"))}
                 # Before they are moved, so that a rerun knows every wheel to be its own.
                 record = _save(tonight, record, wheels=[*digests], digests=digests)
                 for name in digests:
                     folder.move(output / name, tonight.wheels_dir / name)
-        except ProdwheelsError as failure:
+        except Exception as cause:  # Whatever it is, the night must get its report.
+            failure = explained(cause)
             error = f"{failure.message}\n{failure.hint}".strip()
         seconds = round(time.monotonic() - started, 1)
         records.append(_save(tonight, record, error=error, seconds=seconds))
@@ -103,76 +105,78 @@ def _discard_earlier_tries(tonight: Tonight, keep: Collection[Backend]) -> None:
         folder.remove(tonight.builds_dir / f"{record.backend}.json")
 
 
-def _features(steps: Sequence[Any]) -> list[dict[str, Any]]:
+def _features(steps: Sequence[Step]) -> list[dict[str, Any]]:
     return [
-        PlannedFeature(name=name, targets=feature["targets"], reason=feature["reason"]).model_dump()
+        PlannedFeature(
+            name=name, targets=tuple(map(str, feature.targets)), reason=feature.reason
+        ).model_dump()
         for step in steps
-        for name, feature in step["features"].items()
+        for name, feature in step.features.items()
     ]
+
+
+def _plan(options: BuildCommandOptions) -> Plan:
+    """Plan without a toolchain, and silently: the build itself reports the warnings."""
+    return plan_from_options(options, ProgressReporter(lambda event: None), _environment())
 
 
 def _build_variant(
-    tonight: Tonight, backend: Backend, targets: Sequence[Target], version: str, output: Path
+    tonight: Tonight, backend: Backend, options: BuildCommandOptions, output: Path
 ) -> None:
-    config = tonight.config
-    # A file name never changes its bytes, so each night's wheels need a version of their own.
-    vendor = (Version(version).local or backend).removesuffix(f".{QUICK_LABEL}")
-    arguments = [
-        *_request(tonight, targets),
-        f"--version-suffix=+{vendor}.{tonight.name}",
-        f"--output-dir={output}",
-        *(f"--allow-external={soname}" for soname in config.gate.allow_external),
-        *(f"--waive={waiver}" for waiver in config.gate.waive),
-        *config.build.arguments,
-    ]
-    _run(tonight, [*_PRODWHEELS, "build", *arguments], f"the {backend} build", backend)
+    with _logged(tonight, backend) as reporter:
+        plan = prepare_build(options, reporter, _environment())
+        if options.version_suffix is None:
+            plan = _named_for_tonight(plan, tonight)
+        for finding in run_build(plan, options, output, reporter).warnings:
+            reporter.warning(finding.line)
 
 
-def _request(tonight: Tonight, targets: Sequence[Target]) -> list[str]:
-    config, build = tonight.config, tonight.config.build
-    folders = {
-        "work-dir": config.work_dir,
-        "rocm-prefix": build.rocm_prefix,
-        "cuda-prefix": build.cuda_prefix,
-    }
-    return [
-        *tonight.recipes,
-        f"--targets={','.join(map(str, targets))}",
-        f"--profile={build.profile}",
-        f"--python={tonight.python}",
-        *(f"--recipe-dir={folder}" for folder in tonight.recipe_dirs),
-        *(f"--source={name}={tonight.path(folder)}" for name, folder in build.sources.items()),
-        *(f"--feature={name}={choice}" for name, choice in build.features.items()),
-        *(f"--{flag}={tonight.path(folder)}" for flag, folder in folders.items() if folder),
-    ]
+def _named_for_tonight(plan: Plan, tonight: Tonight) -> Plan:
+    """Put the night into the plan's versions, since a file name never changes its bytes."""
+    variant = make_plan(replace(plan.request, commit_in_version=False)).variants[0]
+    label = Version(variant.steps[0].version).local or variant.backend
+    suffix = f"+{label.removesuffix(f'.{QUICK_LABEL}')}.{tonight.name}"
+    return make_plan(replace(plan.request, version_suffix=suffix))
 
 
-def _plan(tonight: Tonight, targets: Sequence[Target], *flags: str) -> Any:
-    command = [*_PRODWHEELS, "plan", *_request(tonight, targets), *flags, "--json"]
-    result = process.run(command, env=process.own_environment(), cwd=tonight.base, check=False)
-    plan = json.loads(result.stdout or "{}")
-    if result.returncode:
-        error = plan.get("error", {"message": result.stderr.strip(), "hint": ""})
-        kind = InputError if result.returncode == InputError.exit_code else ProdwheelsError
-        raise kind(error["message"], error["hint"])
-    return plan
+def _environment() -> dict[str, str]:
+    """Return the user's environment with our own programs on PATH, as cron's has few."""
+    return {**isolated_environment(), "PATH": process.own_environment()["PATH"]}
+
+
+@contextmanager
+def _logged(tonight: Tonight, backend: Backend) -> Iterator[ProgressReporter]:
+    """Report a build to the night's status and to its log, which also gets any failure."""
+    log, redact = _log(tonight, backend), redactor(process.own_environment())
+    OwnedFolder(tonight.folder).remove(log)  # It may be a symlink.
+    with log.open("x", encoding="utf-8", errors="backslashreplace", buffering=1) as file:
+
+        def write_line(line: str) -> None:
+            file.write(f"{redact(line)}\n")
+            tonight.status(redact(line))
+
+        try:
+            yield ProgressReporter(ProgressLog(write_line))
+        except Exception as cause:
+            file.write(redact(traceback.format_exc()))
+            error = explained(cause)
+            raise ProdwheelsError(
+                f"the {backend} build failed:\n{error.message}",
+                f"{error.hint} The night's log: {log}".lstrip(),
+            ) from cause
 
 
 def _prepare(tonight: Tonight) -> None:
-    redact = redactor(process.own_environment())
+    env = process.own_environment()
     for command in tonight.config.build.before:
-        _run(tonight, command, redact(f"the command `{' '.join(command)}`"), "before")
-
-
-def _run(tonight: Tonight, command: Sequence[str], what: str, log: str) -> None:
-    process.run_logged(
-        command,
-        env=process.own_environment(),
-        cwd=tonight.base,
-        log=_log(tonight, log),
-        what=what,
-        on_line=lambda line: tonight.status(line.rstrip()),
-    )
+        process.run_logged(
+            command,
+            env=env,
+            cwd=tonight.base,
+            log=_log(tonight, "before"),
+            what=redactor(env)(f"the command `{' '.join(command)}`"),
+            on_line=lambda line: tonight.status(line.rstrip()),
+        )
 
 
 def _log(tonight: Tonight, name: str) -> Path:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, field_validator
 
+from prodwheels.arguments import expand_target_file
 from prodwheels.errors import InputError
 from prodwheels.files import read_toml
 from prodwheels.index import is_url
@@ -111,4 +112,11 @@ class Config(Table):
 
 
 def read_config(path: Path) -> Config:
-    return validate(Config, read_toml(path), path)
+    data = read_toml(path)
+    for table, key in ((data, "targets"), (data.get("gate"), "require-gpu-pass")):
+        if isinstance(table, dict) and isinstance(lists := as_list(table.get(key)), list):
+            table[key] = [
+                expand_target_file(one, path.parent) if isinstance(one, str) else one
+                for one in lists
+            ]
+    return validate(Config, data, path)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from prodwheels.nightly.record import Night
+from prodwheels.sizes import UNITS
 
 _FEWEST_SLOTS = 10  # So that a young nightly's few bars are not drawn as slabs.
-_BYTES = (("GB", 10**9), ("MB", 10**6), ("kB", 10**3), ("B", 1))
 _SECONDS = (("h", 3600), ("min", 60), ("s", 1))
 
 
@@ -32,7 +32,7 @@ def plots(nights: Sequence[Night]) -> list[Plot]:
     sizes = [sum(night.wheels.values()) for night in nights]
     times = [night.build_seconds or 0 for night in nights]
     return [
-        _plot("Size of the set", nights, sizes, _BYTES),
+        _plot("Size of the set", nights, sizes, UNITS),
         _plot("Build time", nights, times, _SECONDS),
     ]
 

@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 from prodwheels.nightly.plots import plots
 from prodwheels.nightly.record import Night
 from prodwheels.owned import OwnedFolder
+from prodwheels.sizes import format_size
 
 REPORTS = ("report.html", "junit.xml", "summary.md")
 
@@ -35,6 +36,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    environment.filters["size"] = format_size
     environment.filters["code"] = _code_span
     environment.filters["first_line"] = lambda text: text.partition("\n")[0]
     environment.filters["other_lines"] = lambda text: text.partition("\n")[2]

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
+from prodwheels.build_flags import parse_build_flags
 from prodwheels.check import validate_waivers
 from prodwheels.errors import InputError, refuse_unknown
 from prodwheels.files import read_text, sha256_file
@@ -74,6 +75,8 @@ class Tonight:
         ):
             with _blaming(file, key):
                 refuse_unknown(kind, names, known)
+        with _blaming(file, "arguments"):
+            parse_build_flags(build.arguments)
         with _blaming(file, "waive"):
             validate_waivers(gate.waive)
         with _blaming(file, "require-gpu-pass"):

@@ -8,6 +8,7 @@ from pathlib import Path
 from prodwheels import patchelf
 from prodwheels.archive import WheelReader, WheelWriter
 from prodwheels.repair.unpack import Own
+from prodwheels.sizes import format_size
 
 _ANNOUNCED_FROM_BYTES = 32 << 20
 
@@ -44,7 +45,7 @@ def write_wheel(
                     done[name].result()
                     file = edited[name].file
                     if (size := file.stat().st_size) >= _ANNOUNCED_FROM_BYTES:
-                        status(f"compressing {name} ({size // 10**6} MB)")
+                        status(f"compressing {name} ({format_size(size)})")
                     writer.add_file(new_name, file, mode=mode or 0o755)
                     file.unlink()
                 else:

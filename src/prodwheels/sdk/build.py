@@ -14,6 +14,7 @@ from prodwheels.errors import InputError
 from prodwheels.files import sha256_file
 from prodwheels.machine import usable_cores
 from prodwheels.owned import OwnedFolder
+from prodwheels.parts import Part
 from prodwheels.sdk import gpu_code
 from prodwheels.sdk.cmake_files import relocate_cmake
 from prodwheels.sdk.compiler import relocate_compiler
@@ -73,6 +74,7 @@ def build_sdk(
     compress: bool = False,
     status: Callable[[str], None] = lambda message: None,
     warn_of_gaps: bool = True,
+    parts: Sequence[Part] | None = None,
 ) -> SdkResult:
     """`roots` are short names or SONAMEs: only those libraries and what they use are shipped."""
     sdk_version, source = _parsed(version), Prefix(prefix)
@@ -102,7 +104,7 @@ def build_sdk(
     if warn_of_gaps:
         by_name = {binary.name: found for binary, found in codes.items()}
         by_path = {data.path: code for data, code in named.items()}
-        warnings += gap_warnings(by_name, by_path, selection.targets)
+        warnings += gap_warnings(by_name, by_path, selection.targets, parts)
     warnings += [
         f"{binary.name} no longer asks for an executable stack, which glibc 2.41 would refuse"
         for binary in contents.binaries

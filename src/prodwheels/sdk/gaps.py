@@ -1,6 +1,6 @@
 """What an SDK lacks for the targets that it is made for."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from prodwheels.binary import is_essential_data, short_name
 from prodwheels.parts import Part, part_of
@@ -9,7 +9,10 @@ from prodwheels.wheelset.coverage import serves
 
 
 def gap_warnings(
-    libraries: Mapping[str, set[str]], data: Mapping[str, str], targets: tuple[Gfx, ...]
+    libraries: Mapping[str, set[str]],
+    data: Mapping[str, str],
+    targets: tuple[Gfx, ...],
+    parts: Sequence[Part] | None = None,
 ) -> Iterator[str]:
     """`libraries` maps file names to their code's targets, and `data` paths to their target."""
     kernel_files = {path: code for path, code in data.items() if code and is_essential_data(path)}
@@ -21,7 +24,7 @@ def gap_warnings(
             files = {code for path, code in kernel_files.items() if stem in path.split("/")}
             if all(serves(found, target) for found in (codes, files) if found):
                 continue
-            if part := part_of(name):
+            if part := part_of(name, parts):
                 absent.setdefault(part, []).append(target)
             else:
                 essential.append(name)

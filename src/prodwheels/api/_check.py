@@ -1,0 +1,79 @@
+"""`api.check`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from prodwheels import arguments
+from prodwheels.api._call import api_call, as_printed
+from prodwheels.api._recipes import evidence_of, parts_of
+from prodwheels.archive import find_wheels
+from prodwheels.arguments import Paths, Settings, Targets, Texts
+from prodwheels.check import CheckReport, Demands, check_wheels
+from prodwheels.errors import InputError
+from prodwheels.progress import Progress
+from prodwheels.sizes import parse_size
+
+
+@dataclass(frozen=True)
+class CheckResult(CheckReport):
+    def to_json(self) -> dict[str, Any]:
+        return as_printed(super().to_json())
+
+
+def check(
+    paths: Paths,
+    *,
+    targets: Targets | None = None,
+    require: Texts | None = None,
+    allow_external: Texts | None = None,
+    budget: Settings | None = None,
+    waive: Texts | None = None,
+    recipe_dir: Paths | None = None,
+    progress: Progress | None = None,
+) -> CheckResult:
+    """Prove a set of wheels, with no GPU. What is wrong with them is in the result."""
+    with api_call(progress):
+        wheels = find_wheels(arguments.paths(paths))
+        if not wheels:
+            raise InputError("there is nothing to check", "Give wheels, or folders of them.")
+        report = check_set(
+            wheels,
+            targets=targets,
+            require=require,
+            allow_external=allow_external,
+            waive=waive,
+            recipe_dir=recipe_dir,
+            budgets=dict(map(_budget, arguments.texts(budget))),
+        )
+        return CheckResult(**vars(report))
+
+
+def check_set(
+    wheels: Sequence[Path],
+    *,
+    targets: Targets | None,
+    require: Texts | None,
+    allow_external: Texts | None,
+    waive: Texts | None,
+    recipe_dir: Paths | None,
+    budgets: Mapping[str, int] | None = None,
+) -> CheckReport:
+    """Check wheels with the flags that `check` and `publish` share."""
+    folders = arguments.paths(recipe_dir)
+    return check_wheels(
+        wheels,
+        targets=arguments.read_targets(targets),
+        require=[name.lower() for name in arguments.words(require)],
+        allow_external=arguments.words(allow_external),
+        evidence=evidence_of(folders),
+        budgets=budgets,
+        waive=arguments.words(waive),
+        demands=Demands(parts=parts_of(folders)),
+    )
+
+
+def _budget(text: str) -> tuple[str, int]:
+    glob, _, size = text.rpartition("=")
+    return glob.strip() or "*", parse_size(size)

@@ -1,0 +1,138 @@
+"""`api.publish`."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from prodwheels import arguments
+from prodwheels.api._call import Succeeded, api_call, as_printed
+from prodwheels.api._check import check_set
+from prodwheels.archive import find_wheels
+from prodwheels.arguments import Paths, StrPath, Targets, Texts
+from prodwheels.errors import InputError
+from prodwheels.index import Index, WheelSet
+from prodwheels.nightly import refuse_rehearsals, refuse_unless_checked
+from prodwheels.progress import Progress, ProgressReporter
+
+
+@dataclass(frozen=True)
+class PublishResult(Succeeded):
+    set: WheelSet | None  # The one that was added, promoted or withdrawn.
+    sets: Sequence[WheelSet]  # All that the index now has.
+
+    def to_json(self) -> dict[str, Any]:
+        sets = [one.model_dump() for one in self.sets]
+        return as_printed({"set": self.set and self.set.name, "sets": sets})
+
+
+def publish(
+    paths: Paths | None = None,
+    *,
+    index: StrPath,
+    name: str | None = None,
+    stage: bool = False,
+    keep: int | None = None,
+    drop: Texts | None = None,
+    allow_quick: bool = False,
+    targets: Targets | None = None,
+    require: Texts | None = None,
+    allow_external: Texts | None = None,
+    waive: Texts | None = None,
+    recipe_dir: Paths | None = None,
+    promote: str | None = None,
+    rollback: str | bool | None = None,
+    list: bool = False,
+    mend: bool = False,
+    progress: Progress | None = None,
+) -> PublishResult:
+    """Add a set that passes `check` to a static index, or manage the sets that it has.
+
+    `rollback` is a set's name, or True for the newest.
+    """
+    with api_call(progress) as reporter:
+        given, dropped = arguments.paths(paths), arguments.texts(drop)
+        actions = {"--promote": promote, "--rollback": rollback, "--list": list, "--mend": mend}
+        arguments.refuse_together(actions)
+        action = next((flag for flag, value in actions.items() if value not in (None, False)), "")
+        arguments.require_positive("--keep", keep)
+        _refuse_misplaced(action, given, dropped, keep)
+        checks: dict[str, Any] = {
+            "targets": arguments.texts(targets),
+            "require": arguments.texts(require),
+            "allow_external": arguments.texts(allow_external),
+            "waive": arguments.texts(waive),
+            "recipe_dir": arguments.texts(recipe_dir),
+        }
+        if action or not given:
+            _refuse_without_set({"name": name, "stage": stage, "allow_quick": allow_quick} | checks)
+
+        store, changed = Index(Path(index)), None
+        if action == "--rollback":
+            chosen = rollback if isinstance(rollback, str) else None
+            changed = _roll_back(store, chosen, keep, reporter)
+        elif mend:
+            reporter.status("verifying every file ...")
+            for note in store.mend(find_wheels(given), dropped):
+                reporter.status(note)
+        elif given:
+            wheels = _admitted(find_wheels(given), allow_quick, checks, reporter)
+            changed = store.add(wheels, name=name, staged=stage, keep=keep)
+        elif promote is not None:
+            changed = store.promote(promote, keep)
+        elif dropped:
+            store.drop(dropped)
+        elif list:
+            if not store.is_whole():
+                reporter.warning("the index lacks links, pages or files: run `publish` with --mend")
+        elif keep:
+            store.prune(keep)
+        else:
+            raise InputError(
+                "there is nothing to publish",
+                "Give wheels, or --promote, --rollback, --keep, --drop, --mend or --list.",
+            )
+        return PublishResult(changed, store.state().sets)
+
+
+def _refuse_misplaced(
+    action: str, paths: Sequence[Path], drop: Sequence[str], keep: int | None
+) -> None:
+    if paths and action not in ("", "--mend"):
+        raise InputError("--promote, --rollback and --list take no wheels", "Leave them out.")
+    if drop and action != "--mend" and (paths or action):
+        raise InputError("--drop goes alone, or with --mend", "Run it as a command of its own.")
+    if keep and (drop or action in ("--mend", "--list")):
+        raise InputError(
+            "--list, --mend and --drop take no --keep", "Run it as a command of its own."
+        )
+
+
+def _refuse_without_set(flags: Mapping[str, object]) -> None:
+    for name, value in flags.items():
+        if value:
+            raise InputError(
+                f"--{name.replace('_', '-')} is for a set that is being added", "Leave it out."
+            )
+
+
+def _admitted(
+    wheels: Sequence[Path], allow_quick: bool, checks: Mapping[str, Any], reporter: ProgressReporter
+) -> Sequence[Path]:
+    """Return the wheels, if they are fit for release."""
+    if not allow_quick:
+        refuse_rehearsals(wheels, "give --allow-quick")
+    reporter.status(f"checking {len(wheels)} {'wheel' if len(wheels) == 1 else 'wheels'} ...")
+    refuse_unless_checked(check_set(wheels, **checks))
+    return wheels
+
+
+def _roll_back(
+    store: Index, name: str | None, keep: int | None, reporter: ProgressReporter
+) -> WheelSet:
+    started = time.monotonic()
+    with store.rolling_back(name, keep) as withdrawn:
+        # Inside the block, so that a caller hears of it before a rerun could withdraw another set.
+        reporter.finished(f"withdrew '{withdrawn.name}'", time.monotonic() - started, skipped=False)
+    return withdrawn
