@@ -3,8 +3,8 @@
 import json
 import re
 import shutil
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
@@ -27,6 +27,7 @@ from prodwheels.pipeline.workspace import (
     without_dependencies,
 )
 from prodwheels.plan import Step
+from prodwheels.quiet import ignoring_warnings
 from prodwheels.source.history import history_state
 
 _NINJA_STATUS = re.compile(r"\[(\d+)/(\d+)\] ")
@@ -135,11 +136,13 @@ def _install_backend_requirements(context: Context, step: Step, run: Runner) -> 
         cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
     ) -> None:
         run(cmd, Path(cwd or "."), extra_environ or {})
+        # The backend's warnings come next. The build itself repeats them, in the log.
+        after_the_backend.enter_context(ignoring_warnings())
 
     project = step.folder.source / step.checkout.project_dir
     try:
         builder = ProjectBuilder(project, str(step.folder.venv / "bin/python"), runner)
-        with warnings.catch_warnings(action="ignore"):  # The build itself repeats them, in the log.
+        with ExitStack() as after_the_backend:
             requires = builder.get_requires_for_build("wheel")
     except (BuildBackendException, BuildException) as error:
         cause = getattr(error, "exception", None)

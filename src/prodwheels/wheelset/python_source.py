@@ -2,9 +2,10 @@
 
 import ast
 import re
-import warnings
 from itertools import islice
 from typing import Any
+
+from prodwheels.quiet import ignoring_warnings
 
 _MAX_TOKENS = 200_000
 _BYTES_PER_TOKEN = 1024  # Twice what one can take in a syntax tree.
@@ -16,7 +17,7 @@ def parse(text: bytes) -> ast.Module | None:
     if len(text) > _MAX_TOKENS and next(islice(_TOKEN.finditer(text), _MAX_TOKENS, None), None):
         return None
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with ignoring_warnings():
             return ast.parse(text)
     except (SyntaxError, ValueError, RecursionError):
         return None
