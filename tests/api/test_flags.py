@@ -1,6 +1,7 @@
 """A flag works on every command where it has a meaning, and is never dropped."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from support.gpu_code import hip_library, relabelled_bundle
 from support.native import compile_library
 from support.planning import torch_files, write_files
 from support.releasing import pure_wheel
+from support.tools import fresh_venv
 
 BOTH = "--targets=gfx942,gfx1100"
 
@@ -51,6 +53,14 @@ def test_inspect_and_diff_know_a_recipes_features(command, gpu_wheel, recipes, t
     for words in (["inspect", gpu_wheel], ["diff", "old", gpu_wheel]):
         assert "tracer" not in str(command(*words))
         assert "tracer" in str(command(*words, "--recipe-dir", recipes))
+
+
+def test_doctor_knows_a_recipes_parts(command, gpu_wheel, recipes, tmp_path):
+    python = fresh_venv(tmp_path / "venv")
+    shutil.unpack_archive(gpu_wheel, *tmp_path.glob("venv/lib/*/site-packages"), "zip")
+    words = ("doctor", "app", "--python", python, BOTH)
+    assert "no kernels for gfx1100" in str(command(*words, status=1))
+    assert "gfx1100 will lack sparse" in str(command(*words, "--recipe-dir", recipes))
 
 
 def test_sdk_knows_a_recipes_parts(command, recipes, tmp_path):

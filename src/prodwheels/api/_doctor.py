@@ -9,7 +9,8 @@ from typing import Any
 
 from prodwheels import arguments
 from prodwheels.api._call import api_call, as_printed
-from prodwheels.arguments import StrPath, Targets, Texts
+from prodwheels.api._recipes import parts_of
+from prodwheels.arguments import Paths, StrPath, Targets, Texts
 from prodwheels.doctor import Diagnosis, examine
 from prodwheels.errors import InputError
 from prodwheels.process.redact import map_strings
@@ -28,6 +29,7 @@ def doctor(
     python: StrPath | None = None,
     targets: Targets | None = None,
     timeout: float = 120,
+    recipe_dir: Paths | None = None,
     progress: Progress | None = None,
 ) -> DoctorResult:
     """Explain an installed environment: one module, or each package that uses a GPU runtime."""
@@ -41,6 +43,7 @@ def doctor(
             names[0] if names else None,
             targets=arguments.read_targets(filter(None, arguments.texts(targets))),
             timeout=timeout,
+            parts=parts_of(arguments.paths(recipe_dir)),
         )
         return DoctorResult(**vars(diagnosis))
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from prodwheels import arguments, scan
 from prodwheels.api._call import api_call, as_printed
-from prodwheels.api._recipes import evidence_of
+from prodwheels.api._recipes import evidence_of, parts_of
 from prodwheels.arguments import Paths, Targets
 from prodwheels.progress import Progress
 
@@ -41,7 +41,8 @@ def inspect(
         (path,) = arguments.exactly(1, paths, "one wheel or library")
         gpus, folders = arguments.read_targets(targets), arguments.paths(recipe_dir)
         read = scan.scan_wheel if path.suffix.lower() == ".whl" else scan.scan_library
-        contents = read(path, evidence=evidence_of(folders) or scan.bundled_evidence())
+        evidence = evidence_of(folders) or scan.bundled_evidence()
+        contents = read(path, evidence=evidence, parts=parts_of(folders))
         if not gpus:
             return InspectResult(contents, None)
         from prodwheels.check import coverage_of  # Its import takes as long as most scans.

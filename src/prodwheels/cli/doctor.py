@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from prodwheels import api
-from prodwheels.cli.flags import keywords
+from prodwheels.cli.flags import add_recipe_dir, keywords
 from prodwheels.cli.output import Output
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="GPUs whose kernels to look for, or @FILE; default: this machine's",
     )
     add("--timeout", type=float, metavar="S", help="when an import counts as hung")
+    add_recipe_dir(parser, "your recipes, for the libraries that they call optional")
     parser.epilog = """examples:
   prodwheels doctor --python .venv/bin/python torch
   prodwheels doctor --targets gfx942 --json > report.json"""

@@ -14,6 +14,7 @@ from prodwheels.doctor.trace import Trace, trace_import
 from prodwheels.environment.gpus import detect_gpus
 from prodwheels.environment.survey import Survey, survey
 from prodwheels.errors import InputError
+from prodwheels.parts import Part
 from prodwheels.targets import Target
 from prodwheels.vendors import all_vendors
 from prodwheels.wheelset.findings import Finding
@@ -26,7 +27,12 @@ _HOW = {"exited": "ended the process", "crashed": "crashed", "hung": "hung"}
 
 
 def examine(
-    python: Path, module: str | None = None, *, targets: Sequence[Target] = (), timeout: float = 120
+    python: Path,
+    module: str | None = None,
+    *,
+    targets: Sequence[Target] = (),
+    timeout: float = 120,
+    parts: Sequence[Part] | None = None,
 ) -> Diagnosis:
     """Import `module`, by default each GPU package, and say what is wrong and what mends it."""
     found = survey(python, timeout)
@@ -50,7 +56,9 @@ def examine(
             for name, one in sorted(found.distributions.items())
             if one in relevant or name.startswith(_VENDOR)
         },
-        modules=tuple(_report(name, stack, found, gpus, timeout) for name, stack in stacks.items()),
+        modules=tuple(
+            _report(name, stack, found, gpus, parts, timeout) for name, stack in stacks.items()
+        ),
     )
 
 
@@ -73,7 +81,12 @@ def _gpu_modules(found: Survey) -> list[str]:
 
 
 def _report(
-    module: str, stack: Stack, found: Survey, gpus: Sequence[Target], timeout: float
+    module: str,
+    stack: Stack,
+    found: Survey,
+    gpus: Sequence[Target],
+    parts: Sequence[Part] | None,
+    timeout: float,
 ) -> ModuleReport:
     trace = trace_import(found.executable, module, timeout)
     replay = Replay(found, trace)
@@ -87,7 +100,7 @@ def _report(
             )
     causes += shadowing_problems(winners, found, stack.distributions)
     problems = [*_failure(module, trace, causes, stack, found), *causes]
-    problems += kernel_problems(replay.loaded, stack.distributions, found, gpus)
+    problems += kernel_problems(replay.loaded, stack.distributions, found, gpus, parts)
     return ModuleReport(module, trace.outcome, trace.output, tuple(winners), tuple(problems))
 
 

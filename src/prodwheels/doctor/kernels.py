@@ -19,12 +19,18 @@ from prodwheels.wheelset.findings import Finding
 
 
 def kernel_problems(
-    loaded: Sequence[Library], stack: Sequence[Installed], survey: Survey, gpus: Sequence[Target]
+    loaded: Sequence[Library],
+    stack: Sequence[Installed],
+    survey: Survey,
+    gpus: Sequence[Target],
+    parts: Sequence[Part] | None,
 ) -> Iterator[Finding]:
     if not gpus or not stack:
         return
     paths = dict.fromkeys(lib.path for lib in loaded if survey.owners.get(lib.path) in stack)
-    binaries = [binary for path in paths for binary in scan_library(Path(path)).binaries]
+    binaries = [
+        binary for path in paths for binary in scan_library(Path(path), parts=parts).binaries
+    ]
     backends = {backend for binary in binaries for backend in binary.backends}
     if binaries and backends.isdisjoint(gpu.backend for gpu in gpus):
         built_for = " and ".join(sorted(backends)) or "the CPU"
@@ -39,7 +45,7 @@ def kernel_problems(
         os.path.relpath(binary.path, survey.owners[binary.path].info.parent.resolve()): binary
         for binary in binaries
     }
-    files = coverage.gpu_code_files(libraries, list(_kernel_data(survey)))
+    files = coverage.gpu_code_files(libraries, list(_kernel_data(survey)), parts)
     for gpu in (gpu for gpu in gpus if gpu.backend in backends):
         yield from _judge([f for f in files if f.backend == gpu.backend], gpu, stack, survey)
 

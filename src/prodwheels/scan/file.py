@@ -29,7 +29,13 @@ MAGICS = (binary.ELF_MAGIC, binary.KPACK_MAGIC, *_CODE_FILES)
 _TENSILE_USERS = ("librocblas", "libhipblaslt", "libhipsparselt")
 
 
-def scan_library(path: Path, *, evidence: Rules | None = None, deep: bool = True) -> Contents:
+def scan_library(
+    path: Path,
+    *,
+    evidence: Rules | None = None,
+    deep: bool = True,
+    parts: Sequence[Part] | None = None,
+) -> Contents:
     """An ELF file, an offload bundle, a fat binary or a kpack archive. See `scan_wheel`."""
     if not path.is_file():
         raise InputError(f"{path} is not a file", "Check the path.")
@@ -40,7 +46,7 @@ def scan_library(path: Path, *, evidence: Rules | None = None, deep: bool = True
                     f"{path} is neither an ELF file nor GPU code",
                     "Give a wheel, a shared library, an offload bundle or a kpack archive.",
                 )
-            return scan_file(file, str(path), evidence=evidence or {}, deep=deep)
+            return scan_file(file, str(path), evidence=evidence or {}, deep=deep, parts=parts)
     except TooCostly as error:
         raise InputError(f"{path}: {error.message}", error.hint) from error
     except PermissionError as error:

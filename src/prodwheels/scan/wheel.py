@@ -38,13 +38,19 @@ _MUST_BE_ELF = re.compile(r"(\.abi3\.so|-linux-gnu\.so|(^|/)lib[^/]*\.so(\.\d+)+
 _REGISTRIES = ("/_dist_info.py", "rocm_sdk/_registry.py")
 
 
-def scan_wheel(path: Path, *, evidence: Rules | None = None, deep: bool = True) -> WheelReport:
+def scan_wheel(
+    path: Path,
+    *,
+    evidence: Rules | None = None,
+    deep: bool = True,
+    parts: Sequence[Part] | None = None,
+) -> WheelReport:
     """Read a wheel in bounded memory, running nothing in it. Damage to members is data.
 
     Without `deep`, only the ELF members are read, and only as far as `Binary.elf`.
     """
     with _threads() as pool:
-        return _Scan(evidence or {}, deep).run(path, pool)
+        return _Scan(evidence or {}, deep, parts).run(path, pool)
 
 
 def scan_wheels(
