@@ -96,6 +96,7 @@ def _run(words: list[str], output: Output) -> int:
     if words and not words[0].startswith("-") and words[0] not in COMMANDS:
         raise InputError(f"unknown command '{words[0]}'", suggest(words[0], COMMANDS))
     args = build_parser(words[:1]).parse_args(words)
+    output.prepare()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     return int(args.run(args, output))
 

@@ -24,6 +24,10 @@ class Output:
     def __init__(self, json: bool) -> None:
         self.json = json
 
+    def prepare(self) -> None:
+        """Load what printing an error takes, while there is still the memory to."""
+        self._redact("")
+
     def result(self, result: "api.Result", render: Callable[["Console"], None]) -> int:
         """Print a result, as JSON or through `render` for people. Return the exit status."""
         if self.json:
