@@ -9,7 +9,7 @@ import pytest
 from prodwheels import api
 from prodwheels.builder.options import BuildCommandOptions
 from prodwheels.builder.run import prepare_build
-from prodwheels.nightly import Tonight
+from prodwheels.nightly import NightlyRun
 from prodwheels.nightly.build_options import build_options
 from prodwheels.progress import ProgressReporter
 from support.gpu_code import hip_library, relabelled_bundle
@@ -134,7 +134,7 @@ def test_build_arguments_come_last_and_their_paths_start_at_the_configuration(tm
     words = "--source torch=src --with a b --find-links wheels --python venv/python --profile quick"
     words += " --index-url https://index.invalid/ --targets gfx90a -j 3 --no-pre --debug"
     site = tmp_path / "site"
-    tonight = Tonight.open(nightly_config(site, words.split()), "1", None, print)
+    tonight = NightlyRun.open(nightly_config(site, words.split()), "1", None, print)
     options = build_options(tonight, tonight.config.targets)
     assert (options.source, options.with_) == ((f"torch={site}/src",), (site / "a", site / "b"))
     assert (options.find_links, options.python) == (f"{site}/wheels", f"{site}/venv/python")

@@ -10,7 +10,7 @@ from prodwheels.api._call import Succeeded, api_call, as_printed
 from prodwheels.api._smoke import SmokeResult
 from prodwheels.arguments import StrPath, Texts
 from prodwheels.errors import InputError, ProdwheelsError, refuse_unknown
-from prodwheels.nightly import Night, Tonight
+from prodwheels.nightly import Night, NightlyRun
 from prodwheels.progress import Progress
 from prodwheels.smoke import judge
 from prodwheels.targets import Backend
@@ -75,7 +75,7 @@ def nightly(
         if reason and not runs:
             raise InputError("--reason goes with --dismiss", "Name the run that it is for.")
         folder = arguments.optional_path(output_dir)
-        tonight = Tonight.open(Path(config), night, folder, reporter.status)
+        tonight = NightlyRun.open(Path(config), night, folder, reporter.status)
         if runs:
             steps.dismiss(tonight, runs, reason)
         match step:
@@ -93,7 +93,7 @@ def nightly(
         return NightlyResult(steps.run_night(tonight), tonight.folder / "report.html")
 
 
-def _build(tonight: Tonight, backend: Backend | None) -> NightlyBuildResult:
+def _build(tonight: NightlyRun, backend: Backend | None) -> NightlyBuildResult:
     records = steps.build(tonight, backend)
     if errors := [record.error for record in records if record.error]:
         raise ProdwheelsError("\n".join(errors))

@@ -2,12 +2,15 @@
 
 from prodwheels.archive.distinfo import metadata_text, wheel_filename, wheel_text
 from prodwheels.archive.finding import find_wheels
-from prodwheels.archive.model import DamagedArchive, Member, Problem, RecordEntry
+from prodwheels.archive.model import ArchiveProblem, DamagedArchive, Member, RecordEntry
 from prodwheels.archive.pack import pack
 from prodwheels.archive.reader import WheelReader
 from prodwheels.archive.writer import WheelWriter
 
+Problem = ArchiveProblem  # Its released name.
+
 __all__ = [
+    "ArchiveProblem",
     "DamagedArchive",
     "Member",
     "Problem",

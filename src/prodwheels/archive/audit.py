@@ -10,7 +10,13 @@ from operator import attrgetter
 from prodwheels.archive import zipformat as zf
 from prodwheels.archive.directory import Directory, decode_name, widen
 from prodwheels.archive.distinfo import RECORD_HASHES, unrecorded_names
-from prodwheels.archive.model import MAX_MEMBER_BYTES, Member, Problem, RecordEntry, name_fault
+from prodwheels.archive.model import (
+    MAX_MEMBER_BYTES,
+    ArchiveProblem,
+    Member,
+    RecordEntry,
+    name_fault,
+)
 
 _SCHEMES = ("purelib", "platlib", "scripts", "headers", "data")
 
@@ -45,7 +51,7 @@ def scheme_fault(name: str) -> str:
     return ""
 
 
-def entry_problems(entries: Sequence[Member]) -> Iterator[Problem]:
+def entry_problems(entries: Sequence[Member]) -> Iterator[ArchiveProblem]:
     files = [entry for entry in entries if not entry.name.endswith("/")]
     folders: set[str] = set()
     for entry in entries:
@@ -54,29 +60,29 @@ def entry_problems(entries: Sequence[Member]) -> Iterator[Problem]:
         else:
             fault = placement_fault(entry) or member_fault(entry)
         if fault:
-            yield Problem(entry.name, fault)
+            yield ArchiveProblem(entry.name, fault)
             continue
         folder = entry.name
         while (folder := folder.rpartition("/")[0]) and folder not in folders:
             folders.add(folder)
     for name, count in Counter(entry.name for entry in files).items():
         if count > 1:
-            yield Problem(name, f"the archive has {count} members of this name")
+            yield ArchiveProblem(name, f"the archive has {count} members of this name")
         if name in folders:
-            yield Problem(name, "the name is both a file and a folder")
+            yield ArchiveProblem(name, "the name is both a file and a folder")
 
 
-def header_problems(fd: int, directory: Directory) -> Iterator[Problem]:
+def header_problems(fd: int, directory: Directory) -> Iterator[ArchiveProblem]:
     """Streaming installers read the local headers and others the directory: both must agree."""
     expected: int | None = 0
     for entry in sorted(directory.entries, key=attrgetter("offset")):
         if expected not in (None, entry.offset):
-            yield Problem(entry.name, "it does not start where the previous member ends")
+            yield ArchiveProblem(entry.name, "it does not start where the previous member ends")
         fault, expected = _local_header_fault(fd, entry)
         if fault:
-            yield Problem(entry.name, fault)
+            yield ArchiveProblem(entry.name, fault)
     if expected not in (None, directory.start):
-        yield Problem("", "the ZIP directory does not start where the last member ends")
+        yield ArchiveProblem("", "the ZIP directory does not start where the last member ends")
 
 
 def _local_header_fault(fd: int, entry: Member) -> tuple[str, int | None]:
@@ -111,18 +117,18 @@ def _descriptor_fault(fd: int, start: int, wanted: tuple[int, int, int]) -> tupl
 
 def record_problems(
     members: Mapping[str, Member], record: Mapping[str, RecordEntry], dist_info: str
-) -> Iterator[Problem]:
+) -> Iterator[ArchiveProblem]:
     exempt = unrecorded_names(dist_info)
     for name, member in members.items():
         entry = record.get(name)
         if name in exempt:
             continue
         if entry is None:
-            yield Problem(name, "RECORD does not list it")
+            yield ArchiveProblem(name, "RECORD does not list it")
         elif entry.hash.partition("=")[0] not in RECORD_HASHES:
-            yield Problem(name, "RECORD has no SHA-256, or stronger, hash of it")
+            yield ArchiveProblem(name, "RECORD has no SHA-256, or stronger, hash of it")
         elif entry.size not in (None, member.size):
-            yield Problem(name, f"it has {member.size} bytes, and RECORD says {entry.size}")
+            yield ArchiveProblem(name, f"it has {member.size} bytes, and RECORD says {entry.size}")
     for name in record:
         if name not in members and name not in exempt and not name.endswith("/"):
-            yield Problem(name, "RECORD lists it, and the archive lacks it")
+            yield ArchiveProblem(name, "RECORD lists it, and the archive lacks it")

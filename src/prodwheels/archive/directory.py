@@ -14,9 +14,9 @@ from prodwheels.archive.model import (
     MAX_LISTING_BYTES,
     MAX_MEMBERS,
     MAX_WHEEL_BYTES,
+    ArchiveProblem,
     DamagedArchive,
     Member,
-    Problem,
 )
 
 _NOT_TEXT = re.compile(rb"[\x01-\x08]")  # Every ZIP record's magic has one of these.
@@ -26,7 +26,7 @@ _NOT_TEXT = re.compile(rb"[\x01-\x08]")  # Every ZIP record's magic has one of t
 class Directory:
     entries: list[Member]  # As listed: folders and duplicates too.
     start: int
-    problems: list[Problem]
+    problems: list[ArchiveProblem]
 
 
 class _Unreadable(Exception):
@@ -34,13 +34,13 @@ class _Unreadable(Exception):
 
 
 def read_directory(path: Path, fd: int) -> Directory:
-    problems: list[Problem] = []
+    problems: list[ArchiveProblem] = []
     try:
         count, start, size = _locate(fd, problems)
         entries = _parse_entries(os.pread(fd, size, start), count, problems)
         _refuse_bombs(entries, start)
     except _Unreadable as error:
-        raise DamagedArchive(path, Problem("", str(error))) from None
+        raise DamagedArchive(path, ArchiveProblem("", str(error))) from None
     return Directory(entries, start, problems)
 
 
@@ -63,7 +63,7 @@ def widen(values: list[int], extra: bytes) -> tuple[list[int], str]:
     return widened, "" if len(data) == 8 * wanted or repeats_sizes else fault
 
 
-def _locate(fd: int, problems: list[Problem]) -> tuple[int, int, int]:
+def _locate(fd: int, problems: list[ArchiveProblem]) -> tuple[int, int, int]:
     """The central directory's number of entries, start and size."""
     file_size = os.fstat(fd).st_size
     tail_start = max(0, file_size - zf.END.size - zf.MAX16)
@@ -73,9 +73,9 @@ def _locate(fd: int, problems: list[Problem]) -> tuple[int, int, int]:
         raise _Unreadable(_what_it_is(os.pread(fd, 512, 0)))
     *_, count_here, count, size, start, comment_size = zf.END.unpack_from(tail, position)
     if position + zf.END.size + comment_size != len(tail):
-        problems.append(Problem("", "the file does not end where its ZIP directory says"))
+        problems.append(ArchiveProblem("", "the file does not end where its ZIP directory says"))
     elif _NOT_TEXT.search(tail, position + zf.END.size):
-        problems.append(Problem("", "its ZIP comment could hide another archive"))
+        problems.append(ArchiveProblem("", "its ZIP comment could hide another archive"))
     end = tail_start + position
     locator = os.pread(fd, zf.LOCATOR64.size, max(0, end - zf.LOCATOR64.size))
     if len(locator) == zf.LOCATOR64.size and locator.startswith(zf.LOCATOR64_MAGIC):
@@ -85,9 +85,13 @@ def _locate(fd: int, problems: list[Problem]) -> tuple[int, int, int]:
             raise _Unreadable("the ZIP64 end record is not where its locator says")
         _, record_size, *_, count_here, count, size, start = zf.END64.unpack(record)
         if not zf.END64.size == record_size + 12 == locator_start - end:
-            problems.append(Problem("", "its ZIP64 end record has data that installers refuse"))
+            problems.append(
+                ArchiveProblem("", "its ZIP64 end record has data that installers refuse")
+            )
     if count_here != count:
-        problems.append(Problem("", "its ZIP end record gives two different counts of members"))
+        problems.append(
+            ArchiveProblem("", "its ZIP end record gives two different counts of members")
+        )
     if start + size != end:
         raise _Unreadable("the ZIP directory is not where the end record says")
     if count > MAX_MEMBERS or size > MAX_LISTING_BYTES:
@@ -108,7 +112,7 @@ def _what_it_is(head: bytes) -> str:
     return "this is not a ZIP archive"
 
 
-def _parse_entries(data: bytes, count: int, problems: list[Problem]) -> list[Member]:
+def _parse_entries(data: bytes, count: int, problems: list[ArchiveProblem]) -> list[Member]:
     entries: list[Member] = []
     position = 0
     while position < len(data) and len(entries) < count:
@@ -127,7 +131,7 @@ def _parse_entries(data: bytes, count: int, problems: list[Problem]) -> list[Mem
         if fields[2] & 0xFF > zf.LAST_VERSION:
             fault = "it asks for an unknown version of the ZIP format"
         if fault := fault or _ambiguous_name(name, flags, extra) or _cut_field(extra):
-            problems.append(Problem(name, fault))
+            problems.append(ArchiveProblem(name, fault))
         mode = attributes >> 16
         file_type = stat.S_IFMT(mode) or stat.S_IFREG
         permissions = mode & 0o777 or 0o644

@@ -43,7 +43,7 @@ class RecordEntry:
 
 
 @dataclass(frozen=True, slots=True)
-class Problem:
+class ArchiveProblem:
     """One way in which an archive is damaged. `member` is empty for the whole file."""
 
     member: str
@@ -58,7 +58,7 @@ class Problem:
 class DamagedArchive(InputError):
     """A wheel, or one member of it, cannot be read safely."""
 
-    def __init__(self, path: Path, problem: Problem) -> None:
+    def __init__(self, path: Path, problem: ArchiveProblem) -> None:
         super().__init__(f"{path}: {problem}", "Download or build the wheel again.")
         self.path = path
         self.problem = problem

@@ -30,9 +30,9 @@ from prodwheels.archive.model import (
     CHUNK_BYTES,
     MAX_LISTING_BYTES,
     MAX_TEXT_BYTES,
+    ArchiveProblem,
     DamagedArchive,
     Member,
-    Problem,
     RecordEntry,
 )
 from prodwheels.archive.unpacking import write_sparsely
@@ -106,7 +106,7 @@ class WheelReader:
         except ValueError as error:
             raise self._damaged(name, str(error)) from error
 
-    def problems(self) -> list[Problem]:
+    def problems(self) -> list[ArchiveProblem]:
         """Every fault of structure. Faults of content show when a member is read to its end."""
         found = [
             *self._directory.problems,
@@ -120,10 +120,10 @@ class WheelReader:
             found.append(error.problem)
         return list(dict.fromkeys(found))
 
-    def misplaced_members(self) -> list[Problem]:
+    def misplaced_members(self) -> list[ArchiveProblem]:
         """The members that must not be written to disk: links, and those with unsafe names."""
         faults = ((member.name, audit.placement_fault(member)) for member in self.members)
-        return [Problem(name, fault) for name, fault in faults if fault]
+        return [ArchiveProblem(name, fault) for name, fault in faults if fault]
 
     def refuse_unsafe_members(self) -> None:
         """Raise for links, duplicate or escaping names and the like, which no rewrite mends."""
@@ -232,21 +232,21 @@ class WheelReader:
         except ValueError as error:
             raise self._damaged(name, str(error)) from error
 
-    def _wheel_problems(self) -> Iterator[Problem]:
+    def _wheel_problems(self) -> Iterator[ArchiveProblem]:
         metadata, wheel = (f"{self.dist_info}/{name}" for name in ("METADATA", "WHEEL"))
         try:
             for name in (metadata, wheel):
                 if fault := encoding_fault(self.read(name)):
-                    yield Problem(name, fault)
+                    yield ArchiveProblem(name, fault)
             if fault := wheel_version_fault(self._headers(wheel)):
-                yield Problem(wheel, fault)
+                yield ArchiveProblem(wheel, fault)
         except DamagedArchive as error:
             yield error.problem
 
-    def _identity_problems(self) -> Iterator[Problem]:
+    def _identity_problems(self) -> Iterator[ArchiveProblem]:
         yield from self._wheel_problems()
         if not canonicalize_name(self.dist_info).startswith(f"{self.name}-"):
-            yield Problem(self.dist_info, f"the folder is not named after {self.name}")
+            yield ArchiveProblem(self.dist_info, f"the folder is not named after {self.name}")
         name, version = (str(self.metadata.get(key, "")).strip() for key in ("Name", "Version"))
         try:
             agrees = (canonicalize_name(name), Version(version)) == (self.name, self.version)
@@ -254,7 +254,7 @@ class WheelReader:
             agrees = False
         if not agrees:
             message = f"it describes {name!r} {version!r}, unlike the wheel's file name"
-            yield Problem(f"{self.dist_info}/METADATA", message)
+            yield ArchiveProblem(f"{self.dist_info}/METADATA", message)
 
     def _damaged(self, member: str, message: str) -> DamagedArchive:
-        return DamagedArchive(self.path, Problem(member, message))
+        return DamagedArchive(self.path, ArchiveProblem(member, message))

@@ -18,9 +18,9 @@ from prodwheels.archive.model import (
     MAX_MEMBER_BYTES,
     MAX_MEMBERS,
     MAX_WHEEL_BYTES,
+    ArchiveProblem,
     DamagedArchive,
     Member,
-    Problem,
     RecordEntry,
     name_fault,
 )
@@ -85,7 +85,7 @@ class WheelWriter:
         """Copy a member without inflating it, with the hash that its own RECORD gives."""
         member = reader.member(member)
         if fault := placement_fault(member):
-            raise DamagedArchive(reader.path, Problem(member.name, fault))
+            raise DamagedArchive(reader.path, ArchiveProblem(member.name, fault))
         name = name or member.name
         if not self._admit(name):
             return

@@ -1,6 +1,6 @@
 """Readers of ELF files and of the GPU code in them. They run nothing and trust no size."""
 
-from prodwheels.binary.allowance import Allowance, TooCostly
+from prodwheels.binary.budget import ParseBudget, TooCostly
 from prodwheels.binary.bundle import (
     BUNDLE_MAGIC,
     COMPRESSED_BUNDLE_MAGIC,
@@ -28,6 +28,8 @@ from prodwheels.binary.layout import ELF_MAGIC, Section, Segment
 from prodwheels.binary.region import FormatError, Region, UnsupportedFormat
 from prodwheels.binary.symbols import Symbol, Symbols, read_symbols
 
+Allowance = ParseBudget  # Its released name.
+
 __all__ = [
     "BUNDLE_MAGIC",
     "COMPRESSED_BUNDLE_MAGIC",
@@ -45,6 +47,7 @@ __all__ = [
     "FormatError",
     "KernelName",
     "KpackReference",
+    "ParseBudget",
     "Region",
     "Section",
     "Segment",

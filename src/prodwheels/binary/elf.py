@@ -64,7 +64,7 @@ class Elf:
 
     @property
     def cost(self) -> int:
-        """What keeping it and resolving its needs takes from an `Allowance`."""
+        """What keeping it and resolving its needs takes from an `ParseBudget`."""
         paths = (*self.rpath, *self.runpath)
         versions = [name for names in self.version_needs.values() for name in names]
         names = [*self.needed, *paths, *versions, *self.version_definitions, *self.version_needs]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from struct import Struct
 from typing import Any
 
-from prodwheels.binary.allowance import Allowance
+from prodwheels.binary.budget import ParseBudget
 from prodwheels.binary.region import FormatError, Region, UnsupportedFormat
 
 KPACK_MAGIC = b"KPAK"
@@ -29,7 +29,7 @@ class KpackReference:
         return [re.sub(r"@GFXARCH@|[^/]*\.kpm$", "*", path) for path in self.search_paths]
 
 
-def read_kpack(archive: Region, allowance: Allowance | None = None) -> dict[str, dict[str, int]]:
+def read_kpack(archive: Region, allowance: ParseBudget | None = None) -> dict[str, dict[str, int]]:
     """Code sizes by target, for each key: a library's name, then `#N` for its Nth fat binary."""
     version, offset = archive.unpack(_HEADER, 0, "the kpack header")
     if version != 1:
@@ -45,7 +45,7 @@ def read_kpack(archive: Region, allowance: Allowance | None = None) -> dict[str,
         raise FormatError(f"{what} has an unknown shape") from error
 
 
-def read_kpack_reference(section: Region, allowance: Allowance | None = None) -> KpackReference:
+def read_kpack_reference(section: Region, allowance: ParseBudget | None = None) -> KpackReference:
     what = f"the {KPACK_SECTION} section"
     match _unpack(section, what, allowance):
         case {"kernel_name": str(name), "kpack_search_paths": list(paths)}:
@@ -54,7 +54,7 @@ def read_kpack_reference(section: Region, allowance: Allowance | None = None) ->
     raise UnsupportedFormat(f"{what} has an unknown shape")
 
 
-def _unpack(region: Region, what: str, allowance: Allowance | None) -> Any:
+def _unpack(region: Region, what: str, allowance: ParseBudget | None) -> Any:
     import msgpack  # Slow to import, and seldom needed.
 
     if region.size > _MAX_TABLE:

@@ -7,7 +7,7 @@ from struct import Struct, iter_unpack
 from typing import IO, NamedTuple
 
 from prodwheels.binary import dynamic as dt
-from prodwheels.binary.allowance import Allowance
+from prodwheels.binary.budget import ParseBudget
 from prodwheels.binary.dynamic import Dynamic, Version
 from prodwheels.binary.elf import Elf
 from prodwheels.binary.layout import SHT_DYNSYM, read_header
@@ -56,14 +56,14 @@ class Symbols:
         names, versions, wide = self.names, self.versions or {}, self.bits == 64
         rows = iter_unpack(self.byte_order + ("IBBHQ8x" if wide else "II4xBBH"), self.entries)
         numbers = iter_unpack(self.byte_order + "H", self.version_numbers)
-        budget = _MAX_NAME + _MAX_NAME_SHARING * len(names)
+        room = _MAX_NAME + _MAX_NAME_SHARING * len(names)
         for row, (number,) in zip(rows, numbers if versions else repeat((0,)), strict=False):
             start, info, other, section, address = row if wide else (row[0], *row[2:], row[1])
             if bool(section) != defined or info >> 4 not in _BINDINGS or other & 3 in (1, 2):
                 continue
             end = names.find(0, start, start + _MAX_NAME)
-            budget -= end - start
-            if end < 0 or budget < 0:
+            room -= end - start
+            if end < 0 or room < 0:
                 raise FormatError("a symbol's name is not inside the dynamic string table")
             name = names[start:end].decode("utf-8", "backslashreplace")
             if only is not None and name not in only:
@@ -83,10 +83,10 @@ class Symbols:
             )
 
 
-def read_symbols(file: IO[bytes], elf: Elf, allowance: Allowance | None = None) -> Symbols:
+def read_symbols(file: IO[bytes], elf: Elf, allowance: ParseBudget | None = None) -> Symbols:
     """Raises FormatError for damaged tables, here or while they are decoded."""
     image = Region.whole(file)
-    header, allowance = read_header(image), allowance or Allowance(image.size)
+    header, allowance = read_header(image), allowance or ParseBudget(image.size)
     dynamic = Dynamic(image, header, elf.segments)
     if dt.DT_SYMTAB not in dynamic.values:
         return Symbols()
@@ -112,7 +112,7 @@ def read_symbols(file: IO[bytes], elf: Elf, allowance: Allowance | None = None) 
     )
 
 
-def _count(dynamic: Dynamic, elf: Elf, entry_size: int, allowance: Allowance) -> int:
+def _count(dynamic: Dynamic, elf: Elf, entry_size: int, allowance: ParseBudget) -> int:
     """The dynamic section has no count: take it from a section, or else from a hash table."""
     for section in elf.sections:
         if section.type == SHT_DYNSYM and section.address == dynamic.values[dt.DT_SYMTAB]:

@@ -17,6 +17,7 @@ class Demands:
     # Short names of the libraries that a package will use, if it is not yet in the set.
     will_use: Sequence[str] | None = None
     gpu_code: bool = True  # False if the set need have none at all, as a compiler's.
+    strict: bool = False  # Every file that ships must load, whether or not anything loads it.
 
     def needs(self, part: Part, target: Target) -> bool:
         required = self.required_parts.get(part.name, ())

@@ -19,9 +19,9 @@ from prodwheels.errors import InputError, ProdwheelsError
 from prodwheels.failures import explained
 from prodwheels.files import sha256_file
 from prodwheels.nightly.build_options import build_options
+from prodwheels.nightly.context import NightlyRun
 from prodwheels.nightly.publishing import refuse_taken_name, visible_state
 from prodwheels.nightly.record import BuildRecord, PlannedFeature
-from prodwheels.nightly.tonight import Tonight
 from prodwheels.owned import OwnedFolder
 from prodwheels.plan import Plan, Step, ci_matrix, make_plan
 from prodwheels.plan.versions import QUICK_LABEL
@@ -30,7 +30,7 @@ from prodwheels.progress import ProgressLog, ProgressReporter
 from prodwheels.targets import Backend, by_backend
 
 
-def ci_plan(tonight: Tonight) -> dict[str, Any]:
+def ci_plan(tonight: NightlyRun) -> dict[str, Any]:
     """What a CI system needs to lay out the night's jobs."""
     refuse_taken_name(tonight, visible_state(tonight))
     _prepare(tonight)
@@ -42,7 +42,7 @@ def ci_plan(tonight: Tonight) -> dict[str, Any]:
     }
 
 
-def build(tonight: Tonight, only: Backend | None = None) -> list[BuildRecord]:
+def build(tonight: NightlyRun, only: Backend | None = None) -> list[BuildRecord]:
     """Build every variant, or one. A failure is recorded for the report, not raised."""
     variants = by_backend(tonight.config.targets)
     if only and only not in variants:
@@ -84,7 +84,7 @@ def build(tonight: Tonight, only: Backend | None = None) -> list[BuildRecord]:
     return records
 
 
-def _save(tonight: Tonight, record: BuildRecord, **changes: object) -> BuildRecord:
+def _save(tonight: NightlyRun, record: BuildRecord, **changes: object) -> BuildRecord:
     hidden = {key: changes[key] for key in changes.keys() & {"error", "features"}}
     fields = {**record.model_dump(by_alias=True), **changes}
     record = BuildRecord.model_validate(fields | redacted(hidden, process.own_environment()))
@@ -92,7 +92,7 @@ def _save(tonight: Tonight, record: BuildRecord, **changes: object) -> BuildReco
     return record
 
 
-def _discard_earlier_tries(tonight: Tonight, keep: Collection[Backend]) -> None:
+def _discard_earlier_tries(tonight: NightlyRun, keep: Collection[Backend]) -> None:
     """Delete the wheels that earlier builds recorded as theirs. Smoke results stay."""
     folder, records = OwnedFolder(tonight.folder), tonight.build_records()
     kept = [record for record in records.values() if record.backend in keep]
@@ -121,7 +121,7 @@ def _plan(options: BuildCommandOptions) -> Plan:
 
 
 def _build_variant(
-    tonight: Tonight, backend: Backend, options: BuildCommandOptions, output: Path
+    tonight: NightlyRun, backend: Backend, options: BuildCommandOptions, output: Path
 ) -> None:
     with _logged(tonight, backend) as reporter:
         plan = prepare_build(options, reporter, _environment())
@@ -131,7 +131,7 @@ def _build_variant(
             reporter.warning(finding.line)
 
 
-def _named_for_tonight(plan: Plan, tonight: Tonight) -> Plan:
+def _named_for_tonight(plan: Plan, tonight: NightlyRun) -> Plan:
     """Put the night into the plan's versions, since a file name never changes its bytes."""
     variant = make_plan(replace(plan.request, commit_in_version=False)).variants[0]
     label = Version(variant.steps[0].version).local or variant.backend
@@ -145,7 +145,7 @@ def _environment() -> dict[str, str]:
 
 
 @contextmanager
-def _logged(tonight: Tonight, backend: Backend) -> Iterator[ProgressReporter]:
+def _logged(tonight: NightlyRun, backend: Backend) -> Iterator[ProgressReporter]:
     """Report a build to the night's status and to its log, which also gets any failure."""
     log, redact = _log(tonight, backend), redactor(process.own_environment())
     OwnedFolder(tonight.folder).remove(log)  # It may be a symlink.
@@ -166,7 +166,7 @@ def _logged(tonight: Tonight, backend: Backend) -> Iterator[ProgressReporter]:
             ) from cause
 
 
-def _prepare(tonight: Tonight) -> None:
+def _prepare(tonight: NightlyRun) -> None:
     env = process.own_environment()
     for command in tonight.config.build.before:
         process.run_logged(
@@ -179,5 +179,5 @@ def _prepare(tonight: Tonight) -> None:
         )
 
 
-def _log(tonight: Tonight, name: str) -> Path:
+def _log(tonight: NightlyRun, name: str) -> Path:
     return OwnedFolder(tonight.folder).path(tonight.builds_dir / f"{name}.log")

@@ -8,12 +8,12 @@ from urllib.parse import urlsplit
 from prodwheels.arguments import expand_target_file, split_setting, texts
 from prodwheels.build_flags import parse_build_flags
 from prodwheels.builder.options import BuildCommandOptions
-from prodwheels.nightly.tonight import Tonight
+from prodwheels.nightly.context import NightlyRun
 from prodwheels.recipe.template import fill
 from prodwheels.targets import Target
 
 
-def build_options(tonight: Tonight, targets: Sequence[Target]) -> BuildCommandOptions:
+def build_options(tonight: NightlyRun, targets: Sequence[Target]) -> BuildCommandOptions:
     """Return the options for these targets, with every path found from the configuration file."""
     config, build = tonight.config, tonight.config.build
     own_sources = {r.name: fill(r.source.path, {}) for r in tonight.loaded_recipes()}
@@ -45,7 +45,7 @@ def build_options(tonight: Tonight, targets: Sequence[Target]) -> BuildCommandOp
     return BuildCommandOptions.from_flags(flags)
 
 
-def _located(tonight: Tonight, name: str, value: object) -> object:
+def _located(tonight: NightlyRun, name: str, value: object) -> object:
     """Return a flag's value, with any path in it found from the configuration file."""
     if isinstance(value, Path):
         return tonight.path(str(value))

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from packaging.utils import parse_wheel_filename
 
+from prodwheels.nightly.context import NightlyRun
 from prodwheels.nightly.record import BuildRecord, Night, is_named_for
-from prodwheels.nightly.tonight import Tonight
 from prodwheels.recipe import Recipe
 from prodwheels.scan import scan_wheel
 from prodwheels.smoke import HOST, Install
@@ -18,7 +18,7 @@ from prodwheels.targets import Backend, by_backend
 Digests = Mapping[str, str]  # The SHA-256 of each wheel, by its file name.
 
 
-def build_problems(tonight: Tonight, digests: Digests, past: Sequence[Night] = ()) -> list[str]:
+def build_problems(tonight: NightlyRun, digests: Digests, past: Sequence[Night] = ()) -> list[str]:
     """Why these wheels are not every recipe, in every variant, built for this night."""
     records = tonight.build_records()
     if records:
@@ -28,12 +28,12 @@ def build_problems(tonight: Tonight, digests: Digests, past: Sequence[Night] = (
     return problems or ([] if digests else [f"there is no wheel in {tonight.wheels_dir}"])
 
 
-def _recipes_for(tonight: Tonight, backend: Backend) -> list[Recipe]:
+def _recipes_for(tonight: NightlyRun, backend: Backend) -> list[Recipe]:
     return [recipe for recipe in tonight.loaded_recipes() if backend in recipe.backends]
 
 
 def _against_records(
-    tonight: Tonight, records: Mapping[Backend, BuildRecord], digests: Digests
+    tonight: NightlyRun, records: Mapping[Backend, BuildRecord], digests: Digests
 ) -> Iterator[str]:
     accounted_for: set[str] = set()
     for backend, targets in by_backend(tonight.config.targets).items():
@@ -66,7 +66,7 @@ def _against_records(
         yield f"{wheel} is from none of tonight's builds: remove it from {tonight.wheels_dir}"
 
 
-def _built_elsewhere(tonight: Tonight) -> Iterator[str]:
+def _built_elsewhere(tonight: NightlyRun) -> Iterator[str]:
     backends = by_backend(tonight.config.targets)
     for backend in backends:
         yield from _lacking(tonight, backend)
@@ -76,7 +76,7 @@ def _built_elsewhere(tonight: Tonight) -> Iterator[str]:
                 yield f"{wheel} is for {', '.join(sorted(vendors))}, which is not among `targets`"
 
 
-def _lacking(tonight: Tonight, backend: Backend) -> Iterator[str]:
+def _lacking(tonight: NightlyRun, backend: Backend) -> Iterator[str]:
     for recipe in _recipes_for(tonight, backend):
         wheels = _wheels_of(tonight, recipe)
         found = [wheel for wheel, vendors in wheels.items() if backend in vendors]
@@ -88,7 +88,7 @@ def _lacking(tonight: Tonight, backend: Backend) -> Iterator[str]:
             yield f"the set has several versions of {recipe.name} for {backend}: {', '.join(found)}"
 
 
-def _wheels_of(tonight: Tonight, recipe: Recipe) -> dict[str, frozenset[str]]:
+def _wheels_of(tonight: NightlyRun, recipe: Recipe) -> dict[str, frozenset[str]]:
     """The recipe's wheels, each with the vendors that its version or its binaries tie it to."""
     names = suite_of(recipe).distributions
     if checkout := tonight.config.build.sources.get(recipe.name):
@@ -143,7 +143,7 @@ class RequiredTests:
         ]
 
 
-def required_tests(tonight: Tonight, digests: Digests) -> list[RequiredTests]:
+def required_tests(tonight: NightlyRun, digests: Digests) -> list[RequiredTests]:
     config = tonight.config
     wheels = [read_wheel(wheel) for wheel in tonight.wheels()]
     suites = find_suites(wheels, tonight.smoke_options())

@@ -10,6 +10,7 @@ from prodwheels.diff import Change, Summary, compare, summarize
 from prodwheels.errors import ProdwheelsError
 from prodwheels.nightly import publishing
 from prodwheels.nightly.admission import described, refuse_rehearsals
+from prodwheels.nightly.context import NightlyRun
 from prodwheels.nightly.demands import RequiredTests, build_problems, required_tests
 from prodwheels.nightly.grid import target_rows
 from prodwheels.nightly.history import GoodNight, History
@@ -23,7 +24,6 @@ from prodwheels.nightly.record import (
     timestamp,
 )
 from prodwheels.nightly.runs import Run, collect_runs, dismissals, smoke
-from prodwheels.nightly.tonight import Tonight
 from prodwheels.owned import OwnedFolder
 from prodwheels.parts import bundled_parts
 from prodwheels.process.redact import redacted
@@ -34,18 +34,18 @@ _FILE_CHANGES_KEPT = 15
 _VERSIONED = (".dist-info/METADATA", ".dist-info/RECORD")
 
 
-def gate(tonight: Tonight) -> Night:
+def gate(tonight: NightlyRun) -> Night:
     """Demand what the configuration asks for, publish it if it is fit, and report either way."""
     with locked_folder(tonight):
         return run_gate(tonight)
 
 
-def locked_folder(tonight: Tonight) -> AbstractContextManager[None]:
+def locked_folder(tonight: NightlyRun) -> AbstractContextManager[None]:
     lock_file = OwnedFolder(tonight.folder).make() / ".lock"
     return publishing.exclusive(lock_file, f"in {tonight.folder}")
 
 
-def run_gate(tonight: Tonight) -> Night:
+def run_gate(tonight: NightlyRun) -> Night:
     """As `gate`, for a caller that holds the folder's lock."""
     warnings: list[str] = []
     history = History(tonight.history, tonight.name, warnings.append)
@@ -74,7 +74,7 @@ def _stage(name: str, problems: Sequence[str] = (), note: str = "", status: str 
 
 @dataclass
 class _Gate:
-    tonight: Tonight
+    tonight: NightlyRun
     digests: dict[str, str]  # Every stage is about these bytes.
     history: History
     last_good: GoodNight | None

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from prodwheels.diff import Summary, load_summary
 from prodwheels.errors import InputError
+from prodwheels.nightly.context import NIGHT_NAME
 from prodwheels.nightly.record import Night, Publication
-from prodwheels.nightly.tonight import NIGHT_NAME
 from prodwheels.owned import OwnedFolder
 from prodwheels.smoke import Results
 

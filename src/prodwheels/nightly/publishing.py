@@ -12,27 +12,27 @@ from filelock import FileLock, Timeout
 
 from prodwheels.errors import ProdwheelsError
 from prodwheels.index import Index, State, WheelSet
+from prodwheels.nightly.context import NightlyRun
 from prodwheels.nightly.demands import Digests, build_problems
 from prodwheels.nightly.history import History, unfinished, was_published
 from prodwheels.nightly.record import Night, Publication
 from prodwheels.nightly.report import write_reports
-from prodwheels.nightly.tonight import Tonight
 from prodwheels.owned import OwnedFolder
 
 
-def index_of(tonight: Tonight) -> Index | None:
+def index_of(tonight: NightlyRun) -> Index | None:
     settings = tonight.config.publish
     return Index(tonight.path(settings.index)) if settings else None
 
 
-def publish(tonight: Tonight) -> WheelSet:
+def publish(tonight: NightlyRun) -> WheelSet:
     settings = tonight.config.publish
     assert settings
     index = Index(tonight.path(settings.index))
     return index.add(tonight.wheels(), name=tonight.name, staged=settings.stage, keep=settings.keep)
 
 
-def visible_state(tonight: Tonight) -> State:
+def visible_state(tonight: NightlyRun) -> State:
     """Empty where this machine cannot see the index, as a builder need not."""
     with suppress(ProdwheelsError, OSError):
         if index := index_of(tonight):
@@ -46,7 +46,7 @@ def holds(state: State, name: str, digests: Digests) -> bool:
     return bool(found and {wheel: state.files[wheel].sha256 for wheel in found.wheels} == digests)
 
 
-def is_published(tonight: Tonight) -> bool:
+def is_published(tonight: NightlyRun) -> bool:
     """Whether this configuration has already put this night in the index.
 
     Raises ProdwheelsError for whatever else is known now to keep the night out of it.
@@ -64,7 +64,7 @@ def is_published(tonight: Tonight) -> bool:
     return False
 
 
-def refuse_taken_name(tonight: Tonight, state: State) -> None:
+def refuse_taken_name(tonight: NightlyRun, state: State) -> None:
     if state.find(tonight.name):
         raise ProdwheelsError(
             f"the index already has a set '{tonight.name}', from an earlier run or from another "
@@ -75,7 +75,7 @@ def refuse_taken_name(tonight: Tonight, state: State) -> None:
     refuse_dropped_night(tonight, state)
 
 
-def refuse_dropped_night(tonight: Tonight, state: State) -> None:
+def refuse_dropped_night(tonight: NightlyRun, state: State) -> None:
     """Running an old night again must not bring back a set that was withdrawn or aged out."""
     pending = unfinished(tonight.history, tonight.name)
     wheels = set(pending.digests) if pending else was_published(tonight.history, tonight.name)
@@ -86,7 +86,7 @@ def refuse_dropped_night(tonight: Tonight, state: State) -> None:
         )
 
 
-def finish_interrupted(tonight: Tonight, history: History) -> Night | None:
+def finish_interrupted(tonight: NightlyRun, history: History) -> Night | None:
     """Complete the record of each night that was killed once published. Returns tonight's."""
     state = visible_state(tonight)
     for name in history.unfinished():
@@ -113,7 +113,7 @@ def conclude(night: Night, history: History, folder: Path) -> Night:
     return night
 
 
-def _interrupted(tonight: Tonight, state: State) -> Publication | None:
+def _interrupted(tonight: NightlyRun, state: State) -> Publication | None:
     pending = unfinished(tonight.history, tonight.name)
     if not pending or not holds(state, tonight.name, pending.digests):
         return None
@@ -124,7 +124,7 @@ def _interrupted(tonight: Tonight, state: State) -> Publication | None:
     return pending if is_ours else None
 
 
-def reserved_name(tonight: Tonight) -> AbstractContextManager[None]:
+def reserved_name(tonight: NightlyRun) -> AbstractContextManager[None]:
     """Keep another configuration, started at the same hour, from building for the same name."""
     index = index_of(tonight)
     if not index or not index.path.is_dir():

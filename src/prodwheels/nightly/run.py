@@ -1,13 +1,13 @@
 """A whole night on one machine."""
 
 from prodwheels.nightly.build import build
+from prodwheels.nightly.context import NightlyRun
 from prodwheels.nightly.gate import locked_folder, run_gate
 from prodwheels.nightly.publishing import is_published, reserved_name
 from prodwheels.nightly.record import Night
-from prodwheels.nightly.tonight import Tonight
 
 
-def run_night(tonight: Tonight) -> Night:
+def run_night(tonight: NightlyRun) -> Night:
     """Build, then gate. Run again after it has published, it builds nothing and only finishes."""
     with locked_folder(tonight):
         if is_published(tonight):

@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 
 from prodwheels.errors import InputError, refuse_unknown
 from prodwheels.files import read_text
+from prodwheels.nightly.context import NightlyRun
 from prodwheels.nightly.demands import Digests
 from prodwheels.nightly.record import Dismissal, NightResults, timestamp
-from prodwheels.nightly.tonight import Tonight
 from prodwheels.owned import OwnedFolder
 from prodwheels.process.redact import redacted
 from prodwheels.smoke import Install, Results, Skip, judge, smoke_wheels
@@ -34,7 +34,7 @@ class Run:
         ]
 
 
-def smoke(tonight: Tonight) -> Results:
+def smoke(tonight: NightlyRun) -> Results:
     """Test tonight's wheels on this machine, and leave the results for the gate."""
     if not tonight.wheels():
         raise InputError(f"there is no wheel in {tonight.wheels_dir}", "Run the build step first.")
@@ -52,7 +52,7 @@ def smoke(tonight: Tonight) -> Results:
     return results
 
 
-def collect_runs(tonight: Tonight, digests: Digests) -> tuple[list[Run], list[str]]:
+def collect_runs(tonight: NightlyRun, digests: Digests) -> tuple[list[Run], list[str]]:
     """The runs that bear on these wheels, and the names of the files with results that do not.
 
     Each is copied into the history, so that it still stands when tonight's folder is made anew.
@@ -85,7 +85,7 @@ def _counting(results: NightResults, night: str, digests: Digests) -> Iterable[I
             yield install.model_copy(update={"checks": failed})
 
 
-def dismiss(tonight: Tonight, runs: Sequence[str], reason: str) -> None:
+def dismiss(tonight: NightlyRun, runs: Sequence[str], reason: str) -> None:
     """Record a person's word that these failed runs do not count. Reports show it from then on."""
     if not reason.strip():
         raise InputError("a run is dismissed only with a reason", "Give it with --reason.")
@@ -97,7 +97,7 @@ def dismiss(tonight: Tonight, runs: Sequence[str], reason: str) -> None:
         record.write(OwnedFolder(tonight.history).path(f"{_DISMISSED}/{run.id}.json"))
 
 
-def dismissals(tonight: Tonight, runs: Sequence[Run]) -> list[Dismissal]:
+def dismissals(tonight: NightlyRun, runs: Sequence[Run]) -> list[Dismissal]:
     files = (tonight.history / _DISMISSED / f"{run.id}.json" for run in runs)
     return [Dismissal.read(file) for file in files if file.exists()]
 

@@ -10,7 +10,7 @@ from typing import Protocol
 
 from prodwheels.pipeline.hashes import Hashes
 from prodwheels.pipeline.stamps import Stamps, digest
-from prodwheels.plan import Request, Step, Variant
+from prodwheels.plan import Request, Step, VariantPlan
 
 # Set in a git hook. With them, a build's git commands would act on the user's repository.
 _GIT_LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
@@ -46,7 +46,7 @@ class StageTime:
 @dataclass(frozen=True)
 class Context:
     request: Request
-    variant: Variant
+    variant: VariantPlan
     options: BuildOptions
     reporter: Reporter
     times: list[StageTime] = field(default_factory=list)

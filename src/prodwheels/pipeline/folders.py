@@ -12,7 +12,7 @@ from prodwheels.files import sha256_file
 from prodwheels.owned import OwnedFolder
 from prodwheels.pipeline.context import Reporter
 from prodwheels.pipeline.stamps import STAMPS_FILE, Stamps
-from prodwheels.plan import Variant
+from prodwheels.plan import VariantPlan
 from prodwheels.recipe import Profile
 from prodwheels.targets import Backend
 
@@ -20,7 +20,7 @@ _LOCK = ".lock"
 
 
 @contextmanager
-def claimed(variant: Variant, reporter: Reporter) -> Iterator[None]:
+def claimed(variant: VariantPlan, reporter: Reporter) -> Iterator[None]:
     """Hold the variant's folder and its steps' folders. Refuses one that we did not make."""
     work = OwnedFolder(variant.folder.parent)
     _refuse_foreign(work.make(variant.folder), holds_steps=True)
@@ -72,7 +72,7 @@ def _refuse_foreign(folder: Path, holds_steps: bool) -> None:
         )
 
 
-def clean(variant: Variant) -> None:
+def clean(variant: VariantPlan) -> None:
     """Empty the steps' folders, all but the mark that makes them ours."""
     Stamps(variant.folder).forget_all()
     for step in variant.steps:

@@ -7,7 +7,7 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from prodwheels.environment.venv import interpreter_variant
 from prodwheels.errors import InputError
-from prodwheels.plan import Variant
+from prodwheels.plan import VariantPlan
 from prodwheels.vendors import vendor_of_runtime_wheel
 from prodwheels.wheelset.grouping import companions
 from prodwheels.wheelset.wheel import read_metadata
@@ -22,7 +22,7 @@ def is_runtime(wheel: Path) -> bool:
     return vendor_of_runtime_wheel(distribution(wheel)) is not None
 
 
-def given_wheels(wheels: Iterable[Path], variant: Variant, python: Path) -> list[Path]:
+def given_wheels(wheels: Iterable[Path], variant: VariantPlan, python: Path) -> list[Path]:
     """Those that install beside what this variant builds, less any that it builds again."""
     # Opened now, so that a download cut short is not found after the compile.
     given = [read_metadata(wheel) for wheel in wheels]

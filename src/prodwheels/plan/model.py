@@ -171,7 +171,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Variant:
+class VariantPlan:
     """The wheels for one vendor."""
 
     backend: Backend
@@ -192,7 +192,7 @@ class Variant:
 @dataclass(frozen=True)
 class Plan:
     request: Request
-    variants: tuple[Variant, ...]
+    variants: tuple[VariantPlan, ...]
     warnings: tuple[str, ...]
 
     @property

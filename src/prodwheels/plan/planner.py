@@ -4,7 +4,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from prodwheels.errors import InputError, suggest
 from prodwheels.plan.downloads import refuse_downloads
-from prodwheels.plan.model import Plan, Request, StepFolder, Variant
+from prodwheels.plan.model import Plan, Request, StepFolder, VariantPlan
 from prodwheels.plan.step import plan_step
 from prodwheels.recipe import Recipe, Situation
 from prodwheels.recipe.condition import in_range
@@ -45,7 +45,7 @@ def _in_dependency_order(recipes: tuple[Recipe, ...]) -> list[Recipe]:
 
 def _variant(
     request: Request, recipes: list[Recipe], backend: Backend, targets: tuple[Target, ...]
-) -> Variant:
+) -> VariantPlan:
     usable = [recipe for recipe in recipes if backend in recipe.backends]
     if not usable:
         raise InputError(
@@ -74,10 +74,10 @@ def _variant(
             source_paths=request.source_paths.get(recipe.name),
         )
         steps.append(plan_step(request, recipe, situation, StepFolder(folder / recipe.name)))
-    return Variant(backend, targets, toolchain, folder, tuple(steps))
+    return VariantPlan(backend, targets, toolchain, folder, tuple(steps))
 
 
-def _refuse_unmet(request: Request, variants: tuple[Variant, ...]) -> None:
+def _refuse_unmet(request: Request, variants: tuple[VariantPlan, ...]) -> None:
     """`=on` passes over a vendor that has no such feature, as long as some variant has it."""
     steps = [step for variant in variants for step in variant.steps]
     for name, choice in request.features.items():
@@ -92,7 +92,9 @@ def _refuse_unmet(request: Request, variants: tuple[Variant, ...]) -> None:
             )
 
 
-def _warnings(request: Request, recipes: list[Recipe], variants: tuple[Variant, ...]) -> list[str]:
+def _warnings(
+    request: Request, recipes: list[Recipe], variants: tuple[VariantPlan, ...]
+) -> list[str]:
     warnings = [
         f"the {recipe.name} recipe knows versions {recipe.source.versions}, not {version}: "
         "its switches may have changed"

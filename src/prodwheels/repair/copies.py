@@ -10,20 +10,22 @@ from collections.abc import Iterable
 from prodwheels.archive import WheelReader
 from prodwheels.binary.forwarder import forwarding_library
 from prodwheels.files import sha256_file
-from prodwheels.repair.unpack import Own
+from prodwheels.repair.unpack import WheelBinary
 
 _ELF64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
 
 
-def find_copies(reader: WheelReader, binaries: Iterable[Own]) -> dict[Own, Own]:
+def find_copies(
+    reader: WheelReader, binaries: Iterable[WheelBinary]
+) -> dict[WheelBinary, WheelBinary]:
     """Each needless copy, and the file in the same folder that stays."""
-    alike: dict[object, list[Own]] = {}
+    alike: dict[object, list[WheelBinary]] = {}
     for own in binaries:
         member = reader.member(own.member)
         if own.elf.kind == "shared" and own.elf.soname and _can_forward(own):
             key = (posixpath.dirname(own.path), member.size, member.crc)
             alike.setdefault(key, []).append(own)
-    copies: dict[Own, Own] = {}
+    copies: dict[WheelBinary, WheelBinary] = {}
     for group in (group for group in alike.values() if len(group) > 1):
         real, *others = sorted(group, key=_preference)
         digest = sha256_file(real.file)
@@ -31,17 +33,17 @@ def find_copies(reader: WheelReader, binaries: Iterable[Own]) -> dict[Own, Own]:
     return copies
 
 
-def forwarder(copy: Own, real: Own) -> bytes:
+def forwarder(copy: WheelBinary, real: WheelBinary) -> bytes:
     name, label = (posixpath.basename(own.path) for own in (real, copy))
     return forwarding_library(real.file, name, "$ORIGIN", label)
 
 
-def _can_forward(own: Own) -> bool:
+def _can_forward(own: WheelBinary) -> bool:
     with own.file.open("rb") as file:
         return file.read(len(_ELF64_LITTLE_ENDIAN)) == _ELF64_LITTLE_ENDIAN
 
 
-def _preference(own: Own) -> tuple[bool, bool, str]:
+def _preference(own: WheelBinary) -> tuple[bool, bool, str]:
     """A forwarder can be loaded but not linked against, so the name that `-l` finds stays real."""
     name = posixpath.basename(own.path)
     return not name.endswith(".so"), name != own.elf.soname, name

@@ -13,17 +13,17 @@ from prodwheels.errors import InputError
 from prodwheels.files import sha256_file
 from prodwheels.linkage import DiskFiles, Library, Loader
 from prodwheels.linkage.system import configured_folders, library_path
-from prodwheels.repair.unpack import Own
+from prodwheels.repair.unpack import WheelBinary
 
 
 class Grafter:
     def __init__(self, distribution: str, extra_folders: Sequence[Path], scratch: Path) -> None:
-        self.sources: dict[Own, Path] = {}
+        self.sources: dict[WheelBinary, Path] = {}
         self._folder = f"{distribution.replace('-', '_')}.libs"
         self._scratch = scratch
         self._names: dict[Library, str] = {}
-        self._grafts: dict[str, Own] = {}
-        self._links: dict[Own, dict[str, Library | None]] = {}
+        self._grafts: dict[str, WheelBinary] = {}
+        self._links: dict[WheelBinary, dict[str, Library | None]] = {}
         # A binary's own search path comes first: it says what the binary was linked against.
         folders = [
             *(str(folder.absolute()) for folder in extra_folders),
@@ -32,7 +32,7 @@ class Grafter:
         ]
         self._loader = Loader(DiskFiles(), system_path=list(dict.fromkeys(folders)))
 
-    def find(self, needed_by: Own, name: str) -> Library | None:
+    def find(self, needed_by: WheelBinary, name: str) -> Library | None:
         """The library that `needed_by` gets for `name` on this machine."""
         if needed_by not in self._links:
             load = self._loader.load(str(self.sources.get(needed_by, needed_by.file)))
@@ -55,12 +55,12 @@ class Grafter:
             self._names[source] = f"{stem.removesuffix(mark)}{mark}{dot}{rest}"
         return self._names[source]
 
-    def graft(self, source: Library) -> Own:
+    def graft(self, source: Library) -> WheelBinary:
         member = f"{self._folder}/{self.name_for(source)}"
         if member not in self._grafts:
             file = self._scratch / member
             file.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source.path, file)
-            self._grafts[member] = Own(member, source.elf, member, file)
+            self._grafts[member] = WheelBinary(member, source.elf, member, file)
             self.sources[self._grafts[member]] = Path(source.path)
         return self._grafts[member]

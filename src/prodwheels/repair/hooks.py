@@ -10,7 +10,7 @@ from prodwheels.binary import read_symbols
 from prodwheels.errors import InputError
 from prodwheels.linkage import Library
 from prodwheels.repair.prologue import with_first_import
-from prodwheels.repair.unpack import Own
+from prodwheels.repair.unpack import WheelBinary
 from prodwheels.scan import installed_path
 
 _EXTENSION = re.compile(r"(\w+)(\.cpython-[\w-]+|\.abi3[\w-]*)?\.so")
@@ -50,7 +50,9 @@ _spec.loader.exec_module(_module)
 @dataclass
 class Hooks:
     files: dict[str, bytes] = field(default_factory=dict)  # By member name.
-    uncovered: list[Own] = field(default_factory=list)  # They can be loaded around every hook.
+    uncovered: list[WheelBinary] = field(
+        default_factory=list
+    )  # They can be loaded around every hook.
     warnings: list[str] = field(default_factory=list)
 
 
@@ -66,7 +68,7 @@ class HookPlanner:
         self._is_package: dict[str, bool] = {}
         self._hooks = Hooks()
 
-    def plan(self, clients: Collection[Own], dependencies: Container[Library]) -> Hooks:
+    def plan(self, clients: Collection[WheelBinary], dependencies: Container[Library]) -> Hooks:
         """`dependencies` are the clients that another binary of the wheel brings in."""
         modules: set[str] = set()
         loader_unknown = not clients
@@ -140,7 +142,7 @@ class HookPlanner:
             )
 
 
-def _extension_module(own: Own) -> str | None:
+def _extension_module(own: WheelBinary) -> str | None:
     """The module that a file is, as a path with no suffix."""
     folder, name = posixpath.split(own.path)
     match = _EXTENSION.fullmatch(name)

@@ -7,14 +7,16 @@ from packaging.utils import canonicalize_name
 from prodwheels.binary import HIP_SECTION
 from prodwheels.errors import InputError
 from prodwheels.repair.providers import Provider
-from prodwheels.repair.unpack import Own
+from prodwheels.repair.unpack import WheelBinary
 from prodwheels.scan import scan_library
 from prodwheels.targets import Gfx
 
 _DEVICE_WHEEL = "rocm-sdk-device-"
 
 
-def pins_for(used: Iterable[Provider], given: Sequence[Provider], own: Sequence[Own]) -> list[str]:
+def pins_for(
+    used: Iterable[Provider], given: Sequence[Provider], own: Sequence[WheelBinary]
+) -> list[str]:
     used = list(used)
     pins = {f"{one.name}=={one.version}" for one in used if not one.is_rocm_sdk}
     if sdk := [provider for provider in used if provider.is_rocm_sdk]:
@@ -22,7 +24,9 @@ def pins_for(used: Iterable[Provider], given: Sequence[Provider], own: Sequence[
     return sorted(pins)
 
 
-def _rocm_pins(sdk: list[Provider], given: Sequence[Provider], own: Sequence[Own]) -> list[str]:
+def _rocm_pins(
+    sdk: list[Provider], given: Sequence[Provider], own: Sequence[WheelBinary]
+) -> list[str]:
     """Through `rocm`, which knows the names of its parts in each of AMD's layouts."""
     version = sdk[0].version
     if other := next((provider for provider in sdk if provider.version != version), None):
@@ -69,7 +73,7 @@ def _devices(extras: set[str]) -> list[str]:
     return sorted(extra for extra in extras if extra.startswith("device-gfx"))
 
 
-def _devices_in_use(extras: set[str], own: Sequence[Own]) -> list[str] | None:
+def _devices_in_use(extras: set[str], own: Sequence[WheelBinary]) -> list[str] | None:
     """None if the wheel has no GPU code."""
     devices = _devices(extras)
     if not devices:

@@ -9,7 +9,7 @@ from prodwheels.linkage import Library, Loader, WheelFiles, dependencies_first
 from prodwheels.repair.model import RepairOptions
 from prodwheels.repair.providers import Provided, name_matcher
 from prodwheels.repair.resolve import Resolution
-from prodwheels.repair.unpack import Own
+from prodwheels.repair.unpack import WheelBinary
 from prodwheels.wheelset.shim import Preload, Shim
 
 # AMD's older layout has one such package for each GPU family, chosen when `rocm` is installed.
@@ -19,8 +19,10 @@ _FAMILY_PACKAGE = re.compile(r"(_rocm_sdk_libraries)\w*")
 @dataclass(frozen=True)
 class Preloading:
     shim: Shim
-    clients: list[Own]  # The libraries that need the shim to have run, even if through others.
-    unserved: list[Own]  # Those that need something which the shim cannot load.
+    clients: list[
+        WheelBinary
+    ]  # The libraries that need the shim to have run, even if through others.
+    unserved: list[WheelBinary]  # Those that need something which the shim cannot load.
     left_out: dict[str, str]  # What it cannot load, and the missing name that is the reason.
 
 

@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from prodwheels.archive import Member, WheelReader
-from prodwheels.binary import Allowance
+from prodwheels.binary import ParseBudget
 from prodwheels.errors import InputError
 from prodwheels.linkage import Library, by_name, search_folders
 from prodwheels.repair.unpack import read_extracted
@@ -30,7 +30,7 @@ class Provider:
         self.reader, self.name, self.version = reader, reader.name, reader.version
         self.metadata = metadata_of(reader)
         unsafe = {problem.member for problem in reader.misplaced_members()}
-        self.allowance = Allowance(reader.path.stat().st_size)
+        self.budget = ParseBudget(reader.path.stat().st_size)
         self.files = {installed_path(m.name): m for m in reader.members if m.name not in unsafe}
         self.library_files = {
             path: member
@@ -161,7 +161,7 @@ class Providers:
     def _library(self, provider: Provider, member: Member) -> Provided | None:
         with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
             file = provider.reader.extract(member, Path(folder))
-            elf = read_extracted(provider.reader, file, provider.allowance)
+            elf = read_extracted(provider.reader, file, provider.budget)
         if elf and elf.problems:
             message = f"{provider.reader.path}: {member.name} is damaged: {elf.problems[0]}"
             self._damage[posixpath.basename(member.name)] = message

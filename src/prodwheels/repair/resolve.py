@@ -11,7 +11,7 @@ from prodwheels.manylinux import belongs_to_system
 from prodwheels.repair.graft import Grafter
 from prodwheels.repair.model import RepairOptions
 from prodwheels.repair.providers import Provided, Provider, Providers
-from prodwheels.repair.unpack import Own
+from prodwheels.repair.unpack import WheelBinary
 
 _LIBPYTHON = re.compile(r"libpython3[\d.]*[a-z]*\.so[\d.]*")
 _MAX_LISTED = 20
@@ -24,11 +24,11 @@ class Resolution:
     requested: list[Provided] = field(default_factory=list)  # By the options.
     # Names that the user's system, or importing a provider, is trusted to supply.
     trusted: set[str] = field(default_factory=set)
-    dropped: dict[Own, set[str]] = field(default_factory=dict)
+    dropped: dict[WheelBinary, set[str]] = field(default_factory=dict)
 
     @property
-    def own(self) -> list[Own]:
-        return [library for library in self.needs if isinstance(library, Own)]
+    def own(self) -> list[WheelBinary]:
+        return [library for library in self.needs if isinstance(library, WheelBinary)]
 
     @property
     def provided(self) -> list[Provided]:
@@ -58,8 +58,8 @@ class Resolver:
 
     def __init__(
         self,
-        binaries: Sequence[Own],
-        copies: Mapping[Own, Own],
+        binaries: Sequence[WheelBinary],
+        copies: Mapping[WheelBinary, WheelBinary],
         folders: Sequence[str],
         providers: Providers,
         grafter: Grafter,
@@ -128,12 +128,12 @@ class Resolver:
                 name for name in names if not belongs_to_system(name) and name not in self._by_name
             )
             for library in queue:
-                if isinstance(library, Own):
+                if isinstance(library, WheelBinary):
                     self._follow_own(library)
                 elif isinstance(library, Provided):
                     self._follow_provided(library)
 
-    def _follow_own(self, own: Own) -> None:
+    def _follow_own(self, own: WheelBinary) -> None:
         reached = reached_directly(self._files, own.path) if own.path in self._own else {}
         for name in own.elf.needed:
             short = posixpath.basename(name)
@@ -171,7 +171,7 @@ class Resolver:
         if name in self._loaded_by_imports or self._options.allows(name):
             self._result.trusted.add(name)
             return True
-        if not isinstance(library, Own) or _LIBPYTHON.fullmatch(posixpath.basename(name)):
+        if not isinstance(library, WheelBinary) or _LIBPYTHON.fullmatch(posixpath.basename(name)):
             return False
         source = self._grafter.find(library, name)
         if source:
@@ -180,7 +180,7 @@ class Resolver:
             self._link(library, name, shared or self._grafter.graft(source))
         return source is not None
 
-    def _nearest(self, own: Own, candidates: list[Library]) -> Own:
+    def _nearest(self, own: WheelBinary, candidates: list[Library]) -> WheelBinary:
         def shared_length(other: Library) -> int:
             return len(posixpath.commonpath([own.path, other.path]))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from prodwheels import patchelf
 from prodwheels.archive import WheelReader, WheelWriter
-from prodwheels.repair.unpack import Own
+from prodwheels.repair.unpack import WheelBinary
 from prodwheels.sizes import format_size
 
 _ANNOUNCED_FROM_BYTES = 32 << 20
@@ -17,7 +17,7 @@ def write_wheel(
     reader: WheelReader,
     target: Path,
     written: Mapping[str, bytes],
-    edits: Mapping[Own, patchelf.Edit],
+    edits: Mapping[WheelBinary, patchelf.Edit],
     status: Callable[[str], None],
 ) -> None:
     """Copy the wheel, but for the members in `written` and `edits`, which may be new ones."""

@@ -27,7 +27,7 @@ from prodwheels.repair.rewrite import write_wheel
 from prodwheels.repair.scripts import move_scripts
 from prodwheels.repair.search_paths import plan_edits
 from prodwheels.repair.selection import select_providers
-from prodwheels.repair.unpack import Own, unpack_binaries
+from prodwheels.repair.unpack import WheelBinary, unpack_binaries
 from prodwheels.scan import Binary, installed_path
 from prodwheels.wheelset.requirements import dependencies_of
 from prodwheels.wheelset.shim import read_shim, shim_files, shim_package
@@ -143,8 +143,12 @@ class _Repair:
         return hooks
 
     def _plan_edits(
-        self, resolution: Resolution, grafter: Grafter, standalone: list[Own], folders: list[str]
-    ) -> dict[Own, Edit]:
+        self,
+        resolution: Resolution,
+        grafter: Grafter,
+        standalone: list[WheelBinary],
+        folders: list[str],
+    ) -> dict[WheelBinary, Edit]:
         edits, unserved = plan_edits(resolution, grafter.sources, standalone, folders)
         self._warnings += [
             f"{link.needed_by.path} finds {link.name} only if that is loaded already"

@@ -8,7 +8,7 @@ from prodwheels import manylinux
 from prodwheels.linkage import WheelFiles
 from prodwheels.repair.model import RepairOptions
 from prodwheels.repair.resolve import reached_directly
-from prodwheels.repair.unpack import Own
+from prodwheels.repair.unpack import WheelBinary
 
 _LAUNCHER = """\
 #!python
@@ -22,8 +22,8 @@ os.execv(next(filter(os.path.isfile, programs)), sys.argv)
 
 
 def move_scripts(
-    distribution: str, binaries: Sequence[Own], options: RepairOptions
-) -> tuple[list[Own], dict[str, bytes]]:
+    distribution: str, binaries: Sequence[WheelBinary], options: RepairOptions
+) -> tuple[list[WheelBinary], dict[str, bytes]]:
     """The binaries once those that need it are in site-packages, and a launcher for each."""
     files = WheelFiles({own.path: own.elf for own in binaries})
     placed, launchers = [], {}
@@ -38,7 +38,7 @@ def move_scripts(
     return placed, launchers
 
 
-def _lacks(own: Own, files: WheelFiles, options: RepairOptions) -> bool:
+def _lacks(own: WheelBinary, files: WheelFiles, options: RepairOptions) -> bool:
     unreached = set(own.elf.needed) - set(reached_directly(files, own.path))
     return any(
         not manylinux.belongs_to_system(name) and not options.allows(name) for name in unreached

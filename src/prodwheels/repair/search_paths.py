@@ -13,15 +13,15 @@ from prodwheels.linkage import Library, Link, Loader, WheelFiles, is_relocatable
 from prodwheels.patchelf import Edit
 from prodwheels.repair.providers import Provided
 from prodwheels.repair.resolve import Resolution, reached_directly
-from prodwheels.repair.unpack import Own
+from prodwheels.repair.unpack import WheelBinary
 
 
 def plan_edits(
     resolution: Resolution,
-    grafts: Collection[Own],
-    standalone: Sequence[Own],
+    grafts: Collection[WheelBinary],
+    standalone: Sequence[WheelBinary],
     folders: Sequence[str],
-) -> tuple[dict[Own, Edit], list[Link]]:
+) -> tuple[dict[WheelBinary, Edit], list[Link]]:
     """The edits, and the needs that no edit can serve.
 
     `standalone` files cannot count on the shim, so their search paths also lead into providers.
@@ -37,7 +37,7 @@ def plan_edits(
     for own, route in routes.items():
         reached = reached_directly(planned, own.path)
         for name, need in resolution.needs[own].items():
-            if isinstance(need, Own) and route.renamed.get(name, name) not in reached:
+            if isinstance(need, WheelBinary) and route.renamed.get(name, name) not in reached:
                 route.lead_to(need)
 
     # Each round can uncover the needs of what the last one made reachable.
@@ -47,7 +47,7 @@ def plan_edits(
             for link in Loader(planned, external=resolution.is_external).load(root.path).missing:
                 user = by_path[link.needed_by.path]
                 # A provider cannot be edited, but it inherits the DT_RPATH of what loads it.
-                route = routes[user if isinstance(user, Own) else root]
+                route = routes[user if isinstance(user, WheelBinary) else root]
                 name = route.original_name(link.name) if route.own is user else link.name
                 if wanted := resolution.needs[user].get(name):
                     progress |= route.lead_to(wanted)
@@ -61,7 +61,7 @@ def plan_edits(
 class _Route:
     """One binary's dynamic section, as planned so far."""
 
-    def __init__(self, own: Own, is_graft: bool, resolution: Resolution) -> None:
+    def __init__(self, own: WheelBinary, is_graft: bool, resolution: Resolution) -> None:
         self.own, elf = own, own.elf
         self._soname = posixpath.basename(own.path) if is_graft else None
         self._dropped = resolution.dropped.get(own, set())
@@ -72,7 +72,7 @@ class _Route:
         )
         self.renamed: dict[str, str] = {}
         for name, need in resolution.needs[own].items():
-            if isinstance(need, Own):
+            if isinstance(need, WheelBinary):
                 self.rename(name, need)
             elif isinstance(need, Provided) and need.asked_for_as(name) != name:
                 self.renamed[name] = need.name

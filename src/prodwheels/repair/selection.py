@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from prodwheels.repair.providers import Provider
-from prodwheels.repair.unpack import Own
+from prodwheels.repair.unpack import WheelBinary
 from prodwheels.vendors import vendor_of_runtime_wheel
 from prodwheels.wheelset.contents import Binary
 from prodwheels.wheelset.grouping import companions, preferred_by
@@ -11,7 +11,7 @@ from prodwheels.wheelset.wheel import WheelMetadata
 
 
 def select_providers(
-    wheel: WheelMetadata, binaries: Sequence[Own], given: Sequence[Provider]
+    wheel: WheelMetadata, binaries: Sequence[WheelBinary], given: Sequence[Provider]
 ) -> list[Provider]:
     """The providers that could be installed with the wheel, those that it declares first."""
     by_metadata = {provider.metadata: provider for provider in given if provider.name != wheel.name}
@@ -31,7 +31,7 @@ def select_providers(
     return [by_metadata[other] for other in preferred_by(wheel, fitting)]
 
 
-def _vendors_used(binaries: Sequence[Own], given: Sequence[Provider]) -> frozenset[str]:
+def _vendors_used(binaries: Sequence[WheelBinary], given: Sequence[Provider]) -> frozenset[str]:
     """The vendors whose code or runtime the binaries have, or whose published wheels they need."""
     used = {backend for own in binaries for backend in Binary(own.path, 0, own.elf).backends}
     for provider in given:

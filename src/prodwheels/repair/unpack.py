@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from prodwheels import manylinux
-from prodwheels.archive import DamagedArchive, Member, Problem, WheelReader
+from prodwheels.archive import ArchiveProblem, DamagedArchive, Member, WheelReader
 from prodwheels.archive.unpacking import batches
-from prodwheels.binary import ELF_MAGIC, Allowance, Elf, FormatError, TooCostly, read_elf
+from prodwheels.binary import ELF_MAGIC, Elf, FormatError, ParseBudget, TooCostly, read_elf
 from prodwheels.errors import InputError
 from prodwheels.linkage import Library
 from prodwheels.scan import installed_path
@@ -18,20 +18,20 @@ _LIBRARY_NAME = re.compile(r"\.so(\.\d+)*$")
 
 
 @dataclass(frozen=True, eq=False)
-class Own(Library):
+class WheelBinary(Library):
     """A binary of the wheel under repair. `path` is where it installs, from site-packages."""
 
     member: str
     file: Path  # A copy that may be edited.
 
 
-def unpack_binaries(reader: WheelReader, folder: Path, pool: Executor) -> list[Own]:
+def unpack_binaries(reader: WheelReader, folder: Path, pool: Executor) -> list[WheelBinary]:
     """The binaries that are for the wheel's own machine. Others are just data."""
 
-    def unpack(batch: list[Member]) -> list[Own]:
-        return [own for member in batch if (own := _unpack(reader, member, folder, allowance))]
+    def unpack(batch: list[Member]) -> list[WheelBinary]:
+        return [own for member in batch if (own := _unpack(reader, member, folder, budget))]
 
-    allowance = Allowance(reader.path.stat().st_size)
+    budget = ParseBudget(reader.path.stat().st_size)
     reader.refuse_unsafe_members()
     found = [own for batch in pool.map(unpack, batches(reader.members)) for own in batch]
     machine = _machine(reader, found)
@@ -43,35 +43,37 @@ def unpack_binaries(reader: WheelReader, folder: Path, pool: Executor) -> list[O
     return binaries
 
 
-def read_extracted(reader: WheelReader, path: Path, allowance: Allowance) -> Elf | None:
+def read_extracted(reader: WheelReader, path: Path, budget: ParseBudget) -> Elf | None:
     try:
         with path.open("rb") as file:
             elf = read_elf(file)
-        allowance.spend(elf.cost)
+        budget.spend(elf.cost)
     except FormatError:
         return None
     except TooCostly as error:
-        raise DamagedArchive(reader.path, Problem("", error.message)) from error
+        raise DamagedArchive(reader.path, ArchiveProblem("", error.message)) from error
     return elf
 
 
-def _unpack(reader: WheelReader, member: Member, folder: Path, allowance: Allowance) -> Own | None:
+def _unpack(
+    reader: WheelReader, member: Member, folder: Path, budget: ParseBudget
+) -> WheelBinary | None:
     chunks = reader.chunks(member, verify=True)
     if not next(chunks, b"").startswith(ELF_MAGIC):
         deque(chunks, 0)  # It will be copied unread, so its CRC and hash are checked here.
         return None
     file = reader.extract(member, folder, verify=True)
-    elf = read_extracted(reader, file, allowance)
+    elf = read_extracted(reader, file, budget)
     if elf and elf.kind in ("shared", "executable") and elf.machine not in ("amdgpu", "cuda"):
-        return Own(installed_path(member.name), elf, member.name, file)
+        return WheelBinary(installed_path(member.name), elf, member.name, file)
     file.unlink()
     if not elf and _LIBRARY_NAME.search(member.name):
-        problem = Problem(member.name, "its ELF header is cut short or garbled")
+        problem = ArchiveProblem(member.name, "its ELF header is cut short or garbled")
         raise DamagedArchive(reader.path, problem)
     return None
 
 
-def _machine(reader: WheelReader, binaries: list[Own]) -> str:
+def _machine(reader: WheelReader, binaries: list[WheelBinary]) -> str:
     platforms = {tag.platform for tag in reader.tags} - {"any"}
     tagged = {manylinux.parse_tag(platform)[1] for platform in platforms}
     if "" in tagged or any(platform.startswith("musllinux") for platform in platforms):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from prodwheels import binary
-from prodwheels.binary import Allowance, FormatError, Region, TooCostly, UnsupportedFormat
+from prodwheels.binary import FormatError, ParseBudget, Region, TooCostly, UnsupportedFormat
 from prodwheels.errors import InputError
 from prodwheels.parts import Part, parts_inside
 from prodwheels.scan import gpu, search
@@ -60,21 +60,21 @@ def scan_file(
     evidence: Rules,
     deep: bool,
     digest: str = "",
-    allowance: Allowance | None = None,
+    budget: ParseBudget | None = None,
     parts: Sequence[Part] | None = None,
 ) -> Contents:
     """Damage is data, but a bomb raises TooCostly."""
     image, unread = Region.whole(file), list[Unread]()
-    allowance = allowance or Allowance(image.size)
+    budget = budget or ParseBudget(image.size)
     with _noting(unread, path):
         if not binary.is_elf(file):
-            return Contents(kernel_data=(_code_file(image, path, allowance),))
+            return Contents(kernel_data=(_code_file(image, path, budget),))
         found = Binary(path, image.size, binary.read_elf(file), digest)
-        allowance.spend(found.elf.cost)
+        budget.spend(found.elf.cost)
         if deep and found.elf.loadable:
-            found = _with_gpu_code(found, file, unread, allowance, parts)
-            found = _with_names(found, file, unread, allowance)
-            proofs = _proofs(found, file, evidence, unread, allowance)
+            found = _with_gpu_code(found, file, unread, budget, parts)
+            found = _with_names(found, file, unread, budget)
+            proofs = _proofs(found, file, evidence, unread, budget)
             found = replace(found, evidence=tuple(proofs))
         return Contents((found,), (), tuple(dict.fromkeys(unread)))
     return Contents(unread=tuple(unread))
@@ -88,16 +88,16 @@ def _noting(unread: list[Unread], path: str) -> Iterator[None]:
         unread.append(Unread(path, error.message, isinstance(error, FormatError)))
 
 
-def _code_file(image: Region, path: str, allowance: Allowance) -> KernelData:
+def _code_file(image: Region, path: str, budget: ParseBudget) -> KernelData:
     code, head = GpuCode(), image.peek(0, len(binary.BUNDLE_MAGIC))
     for magic, code_format in _CODE_FILES.items():
         if head.startswith(magic):
-            gpu.count_code(gpu.Container("", code_format, image), code, allowance)
+            gpu.count_code(gpu.Container("", code_format, image), code, budget)
             return KernelData(path, code)
     if not head.startswith(binary.KPACK_MAGIC):
         raise UnsupportedFormat("it is not a kpack archive of any known format")
-    contents = binary.read_kpack(image, allowance)
-    gpu.add_all(((list(sizes.items()), True) for sizes in contents.values()), code, allowance)
+    contents = binary.read_kpack(image, budget)
+    gpu.add_all(((list(sizes.items()), True) for sizes in contents.values()), code, budget)
     return KernelData(path, code, kpack=contents)
 
 
@@ -105,31 +105,31 @@ def _with_gpu_code(
     found: Binary,
     file: IO[bytes],
     unread: list[Unread],
-    allowance: Allowance,
+    budget: ParseBudget,
     parts: Sequence[Part] | None,
 ) -> Binary:
     with _noting(unread, found.path):
         for container in gpu.containers(file, found.elf):
             found = replace(found, code_backend=container.backend)
-            gpu.count_code(container, found.code, allowance)
+            gpu.count_code(container, found.code, budget)
             is_uneven = container.format == "offload-bundle" and len(found.code.fat_binaries) > 1
             if is_uneven and (inside := parts_inside(found.path, parts)):
-                mark_optional(container, found.code, inside, allowance)
+                mark_optional(container, found.code, inside, budget)
         if section := found.elf.section(binary.KPACK_SECTION):
-            reference = binary.read_kpack_reference(binary.section_region(file, section), allowance)
+            reference = binary.read_kpack_reference(binary.section_region(file, section), budget)
             owner = next(one for one in all_vendors() if one.code_format == "offload-bundle")
             found = replace(found, code_backend=owner.name, kpack=reference)
     return found
 
 
 def _with_names(
-    found: Binary, file: IO[bytes], unread: list[Unread], allowance: Allowance
+    found: Binary, file: IO[bytes], unread: list[Unread], budget: ParseBudget
 ) -> Binary:
     with _noting(unread, found.path):
-        symbols = binary.read_symbols(file, found.elf, allowance)
+        symbols = binary.read_symbols(file, found.elf, budget)
         imports = set()
         for symbol in symbols.undefined():
-            allowance.spend(len(symbol.name))  # Names can overlap in the table.
+            budget.spend(len(symbol.name))  # Names can overlap in the table.
             imports.add(symbol.name)
         found = replace(found, symbols=symbols)
         if "dlopen" in imports:
@@ -142,7 +142,7 @@ def _with_names(
 
 
 def _proofs(
-    found: Binary, file: IO[bytes], evidence: Rules, unread: list[Unread], allowance: Allowance
+    found: Binary, file: IO[bytes], evidence: Rules, unread: list[Unread], budget: ParseBudget
 ) -> Iterator[tuple[str, tuple[Backend, ...]]]:
     """The rules that this binary meets. Their backends are judged later, on the whole wheel."""
     names = (posixpath.basename(found.path), found.elf.soname or "")
@@ -165,7 +165,7 @@ def _proofs(
     kernels: set[str] = set()
     if wanted := [text for _, rule in rules for text in rule.kernel]:
         with _noting(unread, found.path):
-            code = gpu.code_chunks(gpu.containers(file, found.elf), allowance)
+            code = gpu.code_chunks(gpu.containers(file, found.elf), budget)
             kernels = search.find_all(code, wanted)
     yield from ((name, rule.backend) for name, rule in rules if kernels.issuperset(rule.kernel))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple
 
 from prodwheels import binary
-from prodwheels.binary import Allowance, Elf, FormatError, Region, UnsupportedFormat
+from prodwheels.binary import Elf, FormatError, ParseBudget, Region, UnsupportedFormat
 from prodwheels.targets import Backend
 from prodwheels.vendors import all_vendors
 from prodwheels.vendors.base import CodeFormat
@@ -13,7 +13,7 @@ from prodwheels.wheelset.contents import GpuCode
 _MAX_CODE_OBJECTS = 1 << 20
 _MAX_TARGETS = 256
 _LARGEST_EMPTY = 8 << 10
-# What each takes from an allowance.
+# What each takes from an budget.
 _CODE_OBJECT_COST = 1024
 _EXPANDED_BYTES_A_UNIT = 64
 
@@ -39,17 +39,17 @@ def containers(file: IO[bytes], elf: Elf) -> list[Container]:
     ]
 
 
-def count_code(container: Container, code: GpuCode, allowance: Allowance) -> None:
+def count_code(container: Container, code: GpuCode, budget: ParseBudget) -> None:
     """Add to `code`, which keeps what was counted before any error."""
-    if not add_all(_fat_binaries(container, allowance), code, allowance) and container.region.size:
+    if not add_all(_fat_binaries(container, budget), code, budget) and container.region.size:
         raise FormatError("its section of GPU code holds only zeros")
 
 
-def add_all(fat_binaries: Iterable[_FatBinary], code: GpuCode, allowance: Allowance) -> int:
+def add_all(fat_binaries: Iterable[_FatBinary], code: GpuCode, budget: ParseBudget) -> int:
     """Returns how many fat binaries and code objects there were."""
     total = 0
     for fat_binary, has_kernels in fat_binaries:
-        allowance.spend(_CODE_OBJECT_COST * (1 + len(fat_binary)))
+        budget.spend(_CODE_OBJECT_COST * (1 + len(fat_binary)))
         total += 1 + len(fat_binary)
         new_targets = {target for target, _ in fat_binary if target not in code.counts}
         if total > _MAX_CODE_OBJECTS or len(code.counts) + len(new_targets) > _MAX_TARGETS:
@@ -58,7 +58,7 @@ def add_all(fat_binaries: Iterable[_FatBinary], code: GpuCode, allowance: Allowa
     return total
 
 
-def code_chunks(found: list[Container], allowance: Allowance) -> Iterator[bytes]:
+def code_chunks(found: list[Container], budget: ParseBudget) -> Iterator[bytes]:
     """All the code, decompressed."""
     for _, code_format, region in found:
         if code_format == "offload-bundle":
@@ -66,22 +66,22 @@ def code_chunks(found: list[Container], allowance: Allowance) -> Iterator[bytes]
         else:
             streams = (e.chunks() for entries in binary.read_fatbins(region) for e in entries)
         for stream in streams:
-            yield from metered(stream, allowance)
+            yield from metered(stream, budget)
 
 
-def metered(code_object: Iterable[bytes], allowance: Allowance) -> Iterator[bytes]:
-    """The same chunks, each charged to the allowance."""
-    allowance.spend(_CODE_OBJECT_COST)
+def metered(code_object: Iterable[bytes], budget: ParseBudget) -> Iterator[bytes]:
+    """The same chunks, each charged to the budget."""
+    budget.spend(_CODE_OBJECT_COST)
     for chunk in code_object:
-        allowance.spend(len(chunk) // _EXPANDED_BYTES_A_UNIT)
+        budget.spend(len(chunk) // _EXPANDED_BYTES_A_UNIT)
         yield chunk
 
 
-def _fat_binaries(container: Container, allowance: Allowance) -> Iterator[_FatBinary]:
+def _fat_binaries(container: Container, budget: ParseBudget) -> Iterator[_FatBinary]:
     if container.format == "offload-bundle":
         for bundle in binary.read_bundles(container.region):
             if bundle.version == 1:  # Its end was found by reading it all.
-                allowance.spend(8 * bundle.size + bundle.plain_size // _EXPANDED_BYTES_A_UNIT)
+                budget.spend(8 * bundle.size + bundle.plain_size // _EXPANDED_BYTES_A_UNIT)
             code = [entry for entry in bundle.entries if entry.target and entry.size]
             _refuse_garbled([entry.target for entry in code if bundle.is_garbled(entry)])
             yield [(entry.target, entry.size) for entry in code], True

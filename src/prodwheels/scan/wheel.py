@@ -11,9 +11,9 @@ from itertools import chain
 from pathlib import Path
 from typing import IO
 
-from prodwheels.archive import DamagedArchive, Member, Problem, WheelReader
+from prodwheels.archive import ArchiveProblem, DamagedArchive, Member, WheelReader
 from prodwheels.archive.unpacking import batches, write_sparsely
-from prodwheels.binary import ELF_MAGIC, Allowance, TooCostly, kernel_data_name
+from prodwheels.binary import ELF_MAGIC, ParseBudget, TooCostly, kernel_data_name
 from prodwheels.errors import ProdwheelsError
 from prodwheels.machine import usable_cores
 from prodwheels.parts import Part
@@ -90,12 +90,12 @@ class _Scan:
     parts: Sequence[Part] | None = None
     found: dict[str, Contents] = field(default_factory=dict)
     sources: dict[str, bytes] = field(default_factory=dict)
-    damage: dict[str, Problem] = field(default_factory=dict)
-    allowance: Allowance = field(init=False)
+    damage: dict[str, ArchiveProblem] = field(default_factory=dict)
+    budget: ParseBudget = field(init=False)
 
     def run(self, path: Path, pool: Executor) -> WheelReport:
         with WheelReader(path) as wheel:
-            self.allowance = Allowance(path.stat().st_size)
+            self.budget = ParseBudget(path.stat().st_size)
             # A member that no installer may write is reported, and has no part in anything else.
             self.damage = {problem.member: problem for problem in wheel.misplaced_members()}
             members = tuple(member for member in wheel.members if member.name not in self.damage)
@@ -109,7 +109,7 @@ class _Scan:
             try:
                 list(work)
             except TooCostly as error:
-                raise DamagedArchive(path, Problem("", error.message)) from error
+                raise DamagedArchive(path, ArchiveProblem("", error.message)) from error
         parts = [self.found[name] for name in sorted(self.found)]
         unreadable = tuple(self.damage[name] for name in sorted(self.damage))
         return WheelReport(
@@ -134,7 +134,7 @@ class _Scan:
 
     def _batch(self, wheel: WheelReader, batch: list[Member], digests: dict[str, str]) -> None:
         for member in batch:
-            self.allowance.spend(0)  # Another thread may have found the wheel to be a bomb.
+            self.budget.spend(0)  # Another thread may have found the wheel to be a bomb.
             try:
                 if self.deep or wheel.head(member, len(ELF_MAGIC)) == ELF_MAGIC:
                     chunks = wheel.chunks(member, verify=self.deep and bool(digests))
@@ -152,13 +152,13 @@ class _Scan:
                     evidence=self.evidence,
                     deep=self.deep,
                     digest=digest,
-                    allowance=self.allowance,
+                    budget=self.budget,
                     parts=self.parts,
                 )
         elif member.size <= _MAX_SOURCE and name.endswith(".py"):
             text = b"".join((first, *chunks))
             if _tells_of_loading(member, text):
-                self.allowance.spend(_SOURCE_BYTE_COST * len(text))
+                self.budget.spend(_SOURCE_BYTE_COST * len(text))
                 self.sources[name] = text
         else:
             for _ in chunks:  # Reading to the end checks the CRC and the hash.

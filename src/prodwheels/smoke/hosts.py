@@ -12,7 +12,7 @@ from pathlib import Path
 from prodwheels.owned import OwnedFolder
 from prodwheels.smoke.jobs import Ending, Runner
 from prodwheels.smoke.results import Check
-from prodwheels.smoke.variants import Variant, Wheel
+from prodwheels.smoke.variants import Wheel, WheelGroup
 
 # A toolkit's libraries. The driver's own (libcuda, libnvidia-*, libdrm) belong to the machine.
 _GPU_LIBRARY = re.compile(
@@ -37,7 +37,7 @@ def gpu_libraries(runner: Runner, mapped: Iterable[str], name: str = "gpu-librar
     return Check(name=name, status="passed")
 
 
-def read_only(runner: Runner, variant: Variant) -> Check:
+def read_only(runner: Runner, variant: WheelGroup) -> Check:
     """Run it before any other import, which might write what this one would have to."""
     site = _site_packages(runner)
     with _unwritable(site):
@@ -45,14 +45,14 @@ def read_only(runner: Runner, variant: Variant) -> Check:
     return _outcome("host/read-only", ending)
 
 
-def import_orders(runner: Runner, variant: Variant) -> Iterator[Check]:
+def import_orders(runner: Runner, variant: WheelGroup) -> Iterator[Check]:
     packages = _packages(variant)
     if len(packages) > 1:
         yield _outcome("host/import-order", runner.run({"packages": packages}))
         yield _outcome("host/reversed-import-order", runner.run({"packages": packages[::-1]}))
 
 
-def old_toolkit(runner: Runner, variant: Variant) -> Check:
+def old_toolkit(runner: Runner, variant: WheelGroup) -> Check:
     """A second copy of each GPU library stands in for an older one, and must not be loaded."""
     name = "host/old-toolkit"
     files = (Path(top, n) for top, _, names in os.walk(_site_packages(runner)) for n in names)
@@ -69,7 +69,7 @@ def old_toolkit(runner: Runner, variant: Variant) -> Check:
     return _outcome(name, ending, fault)
 
 
-def separate_roots(runner: Runner, variant: Variant) -> Check:
+def separate_roots(runner: Runner, variant: WheelGroup) -> Check:
     """Each distribution in a folder of its own on sys.path, as Bazel and Nix install them."""
     site = _site_packages(runner)
     with _temporary(runner, "roots") as folder:
@@ -100,7 +100,7 @@ def _outcome(name: str, ending: Ending, other_fault: str = "") -> Check:
     return Check(name=name, status="passed", seconds=ending.seconds)
 
 
-def _packages(variant: Variant) -> list[str]:
+def _packages(variant: WheelGroup) -> list[str]:
     return list(dict.fromkeys(name for wheel in variant.wheels.values() for name in wheel.packages))
 
 

@@ -20,8 +20,8 @@ from prodwheels.smoke.results import Check, Install, Results
 from prodwheels.smoke.run import SmokeOptions, find_suites, gpus_to_test, recorded, scratch_folder
 from prodwheels.smoke.suite import Suite, recipe_checks
 from prodwheels.smoke.variants import (
-    Variant,
     Wheel,
+    WheelGroup,
     packages_in,
     read_wheel,
     split_variants,
@@ -66,7 +66,7 @@ def smoke_installed(
 
 def _test(
     runner: Runner,
-    variant: Variant,
+    variant: WheelGroup,
     environment: Survey,
     suites: Mapping[str, Suite],
     options: SmokeOptions,
@@ -199,15 +199,15 @@ def _listing_digest(installed: Installed) -> str:
 
 def _by_vendor(
     wheels: Sequence[Wheel], environment: Survey, tested: Collection[str], deep: bool
-) -> list[Variant]:
+) -> list[WheelGroup]:
     """One group for each vendor, and one for the rest. Only `tested` tell the targets."""
-    variants: dict[Backend, Variant] = {}
+    variants: dict[Backend, WheelGroup] = {}
     for wheel in sorted(wheels, key=lambda wheel: wheel.name not in tested):
         installed = environment.distributions[wheel.name]
         libraries = list(_scanned(installed, deep and wheel.name in tested))
         backends = {backend for library in libraries for backend in library.backends}
         backend = main_backend(variant_of(wheel.name, wheel.version, (), backends).backends)
-        variant = variants.setdefault(backend, Variant({}, backend))
+        variant = variants.setdefault(backend, WheelGroup({}, backend))
         variant.wheels[wheel.name] = wheel
         variant.targets |= targets_of(libraries)
     return list(variants.values())

@@ -61,11 +61,11 @@ class Runner:
         output = "\n".join(printed.splitlines()[-_LAST_LINES:])
         if step == "exit" and not result.returncode:
             return Ending(events, step, "", output, seconds)
-        witnessed = events
+        recorded = events
         if step == "exit" and not _culprit(events):
-            witnessed = self._run({**job, "watch_exit": True}, env, flags)[1]
+            recorded = self._run({**job, "watch_exit": True}, env, flags)[1]
         when = "at exit" if step == "exit" else f"during {step}"
-        fault = f"{self._how(result)} {when}{_culprit(witnessed)}\n{output}".rstrip()
+        fault = f"{self._how(result)} {when}{_culprit(recorded)}\n{output}".rstrip()
         return Ending(events, step, fault, output, seconds)
 
     def _run(

@@ -26,7 +26,7 @@ from prodwheels.smoke.remote import fetch_newest
 from prodwheels.smoke.results import Check, Install, Results
 from prodwheels.smoke.suite import Suite, suite_of
 from prodwheels.smoke.trial import Trial
-from prodwheels.smoke.variants import Variant, Wheel, read_wheel, split_variants
+from prodwheels.smoke.variants import Wheel, WheelGroup, read_wheel, split_variants
 from prodwheels.targets import Target
 
 INSTALLERS = ("pip", "uv")
@@ -103,7 +103,9 @@ def _smoke(paths: Sequence[Path], index: str, options: SmokeOptions, scratch: Pa
     return Results(installs=tuple(installs))
 
 
-def gpus_to_test(variant: Variant, options: SmokeOptions) -> tuple[tuple[str, ...], dict[str, Gpu]]:
+def gpus_to_test(
+    variant: WheelGroup, options: SmokeOptions
+) -> tuple[tuple[str, ...], dict[str, Gpu]]:
     """The targets to report, and this machine's GPUs of the variant's vendor."""
     asked = [target.base for target in options.targets if target.backend == variant.backend]
     gpus = find_gpus(variant.backend)
@@ -113,7 +115,7 @@ def gpus_to_test(variant: Variant, options: SmokeOptions) -> tuple[tuple[str, ..
 
 
 def recorded(
-    variant: Variant,
+    variant: WheelGroup,
     digests: dict[str, str],
     targets: tuple[str, ...],
     checks: Sequence[Check],
@@ -155,7 +157,7 @@ def find_suites(wheels: Sequence[Wheel], options: SmokeOptions) -> dict[str, Sui
     return suites
 
 
-def _tidied(check: Check, variant: Variant, scratch: Path) -> Check:
+def _tidied(check: Check, variant: WheelGroup, scratch: Path) -> Check:
     redact = redactor(os.environ)
     ours = rf"{re.escape(str(scratch))}/(\w+/venv/lib/[^/]+/)?"
     reason = redact(re.sub(ours, "", check.reason))[:_MOST_REASON_CHARACTERS]

@@ -12,7 +12,7 @@ from prodwheels.smoke.installers import install
 from prodwheels.smoke.jobs import Runner
 from prodwheels.smoke.results import Check
 from prodwheels.smoke.suite import Suite, recipe_checks
-from prodwheels.smoke.variants import Variant
+from prodwheels.smoke.variants import WheelGroup
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Trial:
 
     venv: Venv
     runner: Runner
-    variant: Variant
+    variant: WheelGroup
     targets: Sequence[str]
     gpus: dict[str, Gpu]  # This machine's, by target.
     suites: dict[str, Suite]

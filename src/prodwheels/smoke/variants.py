@@ -22,7 +22,7 @@ class Wheel(WheelMetadata):
 
 
 @dataclass
-class Variant:
+class WheelGroup:
     wheels: dict[str, Wheel]  # By name, each before those that it requires.
     backend: Backend = "cpu"
     targets: set[str] = field(default_factory=set)  # That its code is compiled for.
@@ -43,7 +43,9 @@ def read_wheel(path: Path) -> Wheel:
         return Wheel(**vars(metadata_of(reader)), packages=packages)
 
 
-def split_variants(wheels: Sequence[Wheel], tested: Collection[str], deep: bool) -> list[Variant]:
+def split_variants(
+    wheels: Sequence[Wheel], tested: Collection[str], deep: bool
+) -> list[WheelGroup]:
     """Each wheel is in at least one variant, with all that it requires from the set.
 
     Only the wheels that nothing requires, and those named in `tested`, are scanned: providers
@@ -61,7 +63,7 @@ def split_variants(wheels: Sequence[Wheel], tested: Collection[str], deep: bool)
         else:
             scanned[wheel] = wheel
     return [
-        Variant(
+        WheelGroup(
             {wheel.name: scanned[wheel] for wheel in group},
             main_backend(backend for wheel in group for backend in wheel.variant.backends),
             {target for wheel in group for target in targets.get(scanned[wheel], ())},

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from packaging.tags import Tag
     from packaging.version import Version
 
-    from prodwheels.archive import Member, Problem
+    from prodwheels.archive import ArchiveProblem, Member
     from prodwheels.parts import Part
 
 
@@ -165,8 +165,8 @@ class WheelReport(Contents):
     extras: tuple[str, ...]
     members: tuple[Member, ...]
     sources: Mapping[str, bytes]  # The few text files that may tell what gets preloaded.
-    problems: tuple[Problem, ...]  # Of the archive.
-    unreadable: tuple[Problem, ...]  # Those of them that kept a member from being scanned.
+    problems: tuple[ArchiveProblem, ...]  # Of the archive.
+    unreadable: tuple[ArchiveProblem, ...]  # Those of them that kept a member from being scanned.
 
     @cached_property
     def variant(self) -> Variant:

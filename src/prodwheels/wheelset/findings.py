@@ -17,6 +17,9 @@ class Finding:
     file: str  # In the wheel; empty if the finding is not about one file.
     message: str
     fix: str
+    # The message without its place, where one cause can show in many files: "libx.so.1 is in no
+    # wheel of the set". Findings with one code, severity and cause are shown as one entry.
+    cause: str = ""
 
     @classmethod
     def general(cls, code: str, severity: Severity, message: str, fix: str) -> "Finding":

@@ -9,9 +9,9 @@ import pytest
 class Plugin:
     """Gives checks the marker `gpu` and the fixture `gpu_target`."""
 
-    def __init__(self, job: dict[str, Any], witness: Any) -> None:
+    def __init__(self, job: dict[str, Any], recorder: Any) -> None:
         self._job = job
-        self._witness = witness
+        self._recorder = recorder
         self._reports: list[pytest.TestReport] = []
 
     @pytest.fixture
@@ -34,10 +34,10 @@ class Plugin:
             elif backend != "cpu" and all(backend in (m.args or [backend]) for m in markers):
                 on_gpu.append(item)
         if not items:
-            self._witness.record("error", reason="pytest found no check to run")
+            self._recorder.record("error", reason="pytest found no check to run")
         chosen = on_gpu if self._job["gpu"] else on_host
         items[:] = [item for item in chosen if item.nodeid not in self._job["done"]]
-        self._witness.record(
+        self._recorder.record(
             "collected",
             to_run=[item.nodeid for item in items],
             on_gpu=[item.nodeid for item in on_gpu],
@@ -50,11 +50,11 @@ class Plugin:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         self._reports = []
-        self._witness.begin(item.nodeid)
+        self._recorder.begin(item.nodeid)
         result = yield
         seconds = sum(report.duration for report in self._reports)
         self._record(item.nodeid, self._reports, seconds)
-        self._witness.begin("pytest")
+        self._recorder.begin("pytest")
         return result
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -71,11 +71,11 @@ class Plugin:
             expected = getattr(skipped, "wasxfail", None)
             why = skipped.longrepr[2] if expected is None else f"expected to fail: {expected}"
             status, reason = "not tested", why.removeprefix("Skipped: ")
-        self._witness.record("result", name=name, status=status, reason=reason, seconds=seconds)
+        self._recorder.record("result", name=name, status=status, reason=reason, seconds=seconds)
 
 
-def run_checks(job: dict[str, Any], witness: Any) -> None:
-    witness.begin("collection")
+def run_checks(job: dict[str, Any], recorder: Any) -> None:
+    recorder.begin("collection")
     arguments = [
         *("--rootdir", job["folder"], "--confcutdir", job["folder"], "-c", "/dev/null"),
         *("-p", "no:cacheprovider", "-p", "no:faulthandler", "--basetemp", job["temp"]),
@@ -83,7 +83,7 @@ def run_checks(job: dict[str, Any], witness: Any) -> None:
         *("--capture=sys", "--tb=short", "--quiet", "--strict-markers"),
         "--continue-on-collection-errors",
     ]
-    status = pytest.main([*arguments, *job["paths"]], plugins=[Plugin(job, witness)])
+    status = pytest.main([*arguments, *job["paths"]], plugins=[Plugin(job, recorder)])
     codes = pytest.ExitCode
     if status not in (codes.OK, codes.TESTS_FAILED, codes.NO_TESTS_COLLECTED):
-        witness.record("error", reason=f"pytest stopped early, with exit status {int(status)}")
+        recorder.record("error", reason=f"pytest stopped early, with exit status {int(status)}")

@@ -34,19 +34,19 @@ def obey_permissions(folder: str) -> bool:
     return False
 
 
-def import_packages(job: dict[str, Any], witness: Any) -> None:
+def import_packages(job: dict[str, Any], recorder: Any) -> None:
     if job.get("read_only") and not obey_permissions(job["read_only"]):
-        witness.record("unable", reason="this file system does not enforce permissions")
+        recorder.record("unable", reason="this file system does not enforce permissions")
         return
     for root in job.get("roots", ()):
         site.addsitedir(root)
     for name in job["packages"]:
-        witness.begin(f"import {name}")
+        recorder.begin(f"import {name}")
         try:
             importlib.import_module(name)
         except BaseException as error:  # An import that calls sys.exit(0) has not worked either.
             summary = f"import {name}: {type(error).__name__}: {error}"
-            witness.record("error", reason=f"{summary}\n{traceback.format_exc(limit=-4)}")
+            recorder.record("error", reason=f"{summary}\n{traceback.format_exc(limit=-4)}")
             return
 
 
@@ -55,15 +55,15 @@ def main() -> None:
     sys.path[:] = [folder for folder in sys.path if folder != here]
     with open(sys.argv.pop(1), encoding="utf-8") as file:
         job = json.load(file)
-    witnessing = sibling("witness")
-    witness = witnessing["Witness"](job)
+    recording = sibling("crash_recorder")
+    recorder = recording["CrashRecorder"](job)
     if "packages" in job:
-        import_packages(job, witness)
+        import_packages(job, recorder)
     else:
         sys.path.extend(job["pytest_path"])
-        sibling("checks")["run_checks"](job, witness)
-    witness.record("mapped", files=sorted({path for *_, path in witnessing["mapped_code"]()}))
-    witness.leave()
+        sibling("checks")["run_checks"](job, recorder)
+    recorder.record("mapped", files=sorted({path for *_, path in recording["mapped_code"]()}))
+    recorder.leave()
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 
 from prodwheels.archive import WheelReader, pack
 from prodwheels.errors import InputError
-from prodwheels.nightly import Tonight, gate, read_config, smoke, unpublished_name
+from prodwheels.nightly import NightlyRun, gate, read_config, smoke, unpublished_name
 from prodwheels.nightly.record import BuildRecord
 from support.native import compile_library, make_wheel
 from support.releasing import NO_OTHER_SOURCES, OFFLINE, offered, pretend_gpus, pure_wheel, served
@@ -120,7 +120,7 @@ def night_of(tmp_path, monkeypatch):
 
     def make(name, targets="cpu", gate="", fault="", local="cpu"):
         config = write_config(tmp_path, "./app", targets, gate)
-        tonight = Tonight.open(config, name, None, lambda message: None)
+        tonight = NightlyRun.open(config, name, None, lambda message: None)
         pure_wheel(tonight.wheels_dir, "app", f"FAULT = {fault!r}", f"1+{local}.{name}")
         return tonight
 
@@ -250,7 +250,7 @@ def test_the_plan_step_gives_a_workflow_its_matrices(tmp_path):
 def test_the_examples_are_valid_as_windows_saves_them_too(tmp_path, example):
     copy = tmp_path / "nightly.toml"
     copy.write_text(example.read_text(), encoding="utf-8-sig", newline="\r\n")
-    assert Tonight.open(copy, None, None, print).config == read_config(example)
+    assert NightlyRun.open(copy, None, None, print).config == read_config(example)
 
 
 @pytest.mark.parametrize(
@@ -270,7 +270,7 @@ def test_the_examples_are_valid_as_windows_saves_them_too(tmp_path, example):
 )
 def test_a_mistake_in_the_configuration_is_found_before_the_build(tmp_path, settings, message):
     with pytest.raises(InputError, match=message):
-        Tonight.open(write_config(tmp_path, **settings), None, None, print)
+        NightlyRun.open(write_config(tmp_path, **settings), None, None, print)
 
 
 def test_a_secret_that_the_wheels_print_as_they_die_is_in_no_file(night_of, tmp_path, monkeypatch):

@@ -38,7 +38,7 @@ def _blaming(file: Path, key: str) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Tonight:
+class NightlyRun:
     config: Config
     base: Path  # The folder of the configuration file.
     name: str

@@ -33,7 +33,7 @@ def mapped_code() -> list[tuple[int, int, str]]:
     return found
 
 
-class Witness:
+class CrashRecorder:
     """Appends events to the job's file, one JSON object a line."""
 
     def __init__(self, job: dict[str, Any]) -> None:
@@ -48,7 +48,7 @@ class Witness:
         for number in (*_FATAL, signal.SIGALRM):
             _libc.signal(number, self._on_signal)
         _libc["__cxa_atexit"](self._on_exit, None, self._frames)
-        atexit.register(self._stand_down)
+        atexit.register(self._uninstall)
         self.begin("start-up")
 
     def record(self, event: str, **details: object) -> None:
@@ -65,7 +65,7 @@ class Witness:
         self.begin("exit")
         self._leaving = True
 
-    def _stand_down(self) -> None:
+    def _uninstall(self) -> None:
         """Callbacks die with the interpreter, before libraries' destructors run."""
         self._leaving = True
         if self._job["watch_exit"]:
@@ -76,15 +76,15 @@ class Witness:
 
     def _signalled(self, number: int) -> None:
         _libc.signal(number, None)
-        self._testify(number)
+        self._record_fault(number)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
         signal.raise_signal(number)
 
     def _exited(self, _: int) -> None:
         if not self._leaving:
-            self._testify(0)
+            self._record_fault(0)
 
-    def _testify(self, number: int) -> None:
+    def _record_fault(self, number: int) -> None:
         if os.getpid() != self._pid:
             return
         count, code = _libc.backtrace(self._frames, _MOST_FRAMES), mapped_code()

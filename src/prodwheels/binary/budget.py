@@ -20,7 +20,7 @@ class TooCostly(InputError):
         )
 
 
-class Allowance:
+class ParseBudget:
     """One for a whole wheel, or for a bare file. Threads may share it."""
 
     def __init__(self, stored_bytes: int) -> None:
