@@ -31,6 +31,7 @@ def check(
     budget: Settings | None = None,
     waive: Texts | None = None,
     recipe_dir: Paths | None = None,
+    strict: bool = False,
     progress: Progress | None = None,
 ) -> CheckResult:
     """Prove a set of wheels, with no GPU. What is wrong with them is in the result."""
@@ -45,6 +46,7 @@ def check(
             allow_external=allow_external,
             waive=waive,
             recipe_dir=recipe_dir,
+            strict=strict,
             budgets=dict(map(_budget, arguments.texts(budget))),
         )
         return CheckResult(**vars(report))
@@ -59,6 +61,7 @@ def check_set(
     waive: Texts | None,
     recipe_dir: Paths | None,
     budgets: Mapping[str, int] | None = None,
+    strict: bool = True,
 ) -> CheckReport:
     """Check wheels with the flags that `check` and `publish` share."""
     folders = arguments.paths(recipe_dir)
@@ -70,7 +73,7 @@ def check_set(
         evidence=evidence_of(folders),
         budgets=budgets,
         waive=arguments.words(waive),
-        demands=Demands(parts=parts_of(folders)),
+        demands=Demands(parts=parts_of(folders), strict=strict),
     )
 
 

@@ -21,8 +21,9 @@ class Install:
         self,
         wheels: Sequence[WheelReport],
         allow_external: Sequence[str] = (),
+        strict: bool = False,
     ) -> None:
-        self.wheels, self._allowed = wheels, allow_external
+        self.wheels, self._allowed, self.strict = wheels, allow_external, strict
         self.needs = {wheel: dependencies_of(wheel) for wheel in wheels}
         self.named = {wheel.name: wheel for wheel in wheels}
         self.paths = {w: [installed_path(member.name) for member in w.members] for w in wheels}

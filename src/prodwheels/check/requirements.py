@@ -1,13 +1,11 @@
 """Whether pip, given this set, installs what each wheel and each extra promises."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from packaging.version import InvalidVersion, Version
 
 from prodwheels.check.install import Install
 from prodwheels.scan import WheelReport
-from prodwheels.targets import Gfx, Target
-from prodwheels.wheelset.coverage import serves
 from prodwheels.wheelset.findings import Finding, Severity, error_if, listing
 from prodwheels.wheelset.requirements import Dependency, extras_of
 
@@ -44,39 +42,6 @@ def check_requirements(
                 yield _finding(severity, wheel, message, fix)
 
 
-def check_device_wheels(install: Install, targets: Sequence[Target]) -> Iterator[Finding]:
-    """Kernels that are in the set do no good unless pip installs them."""
-    devices = [w for w in install.wheels if w.kernel_data and not install.libraries[w]]
-    if not devices:
-        return
-    folders = {w: {path.partition("/")[0] for path in install.paths[w]} for w in install.wheels}
-
-    def left_out(wheel: WheelReport, extra: str | None, gpus: Sequence[Target]) -> list[str]:
-        pulled = install.pulled_in(wheel, extra and [extra])
-        hosts = {
-            folder for other in pulled if install.libraries[other] for folder in folders[other]
-        }
-        return [
-            device.name
-            for device in devices
-            if device not in pulled and folders[device] & hosts and _serves(device, gpus)
-        ]
-
-    fix = "Require it, directly or through an extra."
-    for wheel in install.wheels:
-        for extra in sorted(
-            e for e in extras_of(wheel) if e.startswith(("device-gfx", "device-all"))
-        ):
-            gpus = [] if extra == "device-all" else [Gfx(extra.removeprefix("device-"))]
-            if names := left_out(wheel, extra, gpus):
-                message = f"its extra '{extra}' leaves out the kernels in {listing(names)}"
-                yield _finding("error", wheel, message, fix)
-        is_package = not install.extensions.isdisjoint(install.libraries[wheel])
-        if targets and is_package and (names := left_out(wheel, None, targets)):
-            message = f"neither it nor its extras install the kernels in {listing(names)}"
-            yield _finding("error", wheel, message, fix)
-
-
 def _asked_through(install: Install, wheel: WheelReport) -> list[tuple[WheelReport, str]]:
     return install.requested(wheel, () if wheel in install.suppliers else None)
 
@@ -95,11 +60,6 @@ def _is_sibling(wheel: WheelReport, need: Dependency) -> bool:
         ):
             return True
     return False
-
-
-def _serves(device: WheelReport, gpus: Iterable[Target]) -> bool:
-    codes = [code for data in device.kernel_data for code in data.code.counts]
-    return not gpus or any(serves(codes, gpu) for gpu in gpus)
 
 
 def _finding(severity: Severity, wheel: WheelReport, message: str, fix: str) -> Finding:

@@ -8,12 +8,13 @@ from pathlib import Path
 from prodwheels.archive import DamagedArchive
 from prodwheels.check import promises
 from prodwheels.check.demands import Demands
+from prodwheels.check.devices import check_device_wheels
 from prodwheels.check.duplicates import check_duplicates, check_paths
 from prodwheels.check.imports import ImportSimulation
 from prodwheels.check.install import Install
 from prodwheels.check.libraries import check_libraries
 from prodwheels.check.model import CODES, CheckReport, Coverage
-from prodwheels.check.requirements import check_device_wheels, check_requirements
+from prodwheels.check.requirements import check_requirements
 from prodwheels.check.symbols import check_symbols
 from prodwheels.check.tags import check_tags
 from prodwheels.check.targets import TargetCheck
@@ -87,7 +88,7 @@ def check_reports(
         findings += (_invalid_requirement(wheel, line) for line in requirements_of(wheel).invalid)
     by_name = index_by_name(wheels)
     installs = [
-        Install([wheel for wheel in wheels if wheel in group], allow_external)
+        Install([wheel for wheel in wheels if wheel in group], allow_external, demands.strict)
         for group in group_installs(wheels)
     ]
     coverage: dict[tuple[str, str], Coverage] = {}

@@ -38,6 +38,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("--waive", "CODE[:GLOB]", "report these errors, in these files, as warnings"),
     ):
         parser.add_argument(flag, metavar=metavar, action="append", help=text)
+    parser.add_argument(
+        "--strict",
+        action="store_true",
+        help="every file of a package must load, as `build` demands, even if no import loads it",
+    )
     add_recipe_dir(parser, "your recipes, for their features and optional parts")
 
 

@@ -106,6 +106,7 @@ class _Gate:
             evidence=self.tonight.evidence(),
             waive=config.gate.waive,
             demands=Demands(
+                strict=True,
                 parts=tuple(dict.fromkeys((*own_parts, *bundled_parts()))),
                 gpu_code=any(recipe.kernels for recipe in recipes),
             ),

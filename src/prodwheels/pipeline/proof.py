@@ -53,6 +53,7 @@ def findings_of(
     targets = [target for target in variant.targets if vendor(target.backend).has_gpus]
     own_parts = [part for step in variant.steps for part in step.recipe.optional_parts()]
     demands = Demands(
+        strict=True,
         parts=tuple(dict.fromkeys((*own_parts, *bundled_parts()))),
         required_parts={n: t for step in variant.steps for n, t in step.required_parts.items()},
         will_use=will_use,

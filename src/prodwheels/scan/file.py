@@ -53,6 +53,12 @@ def scan_library(
         raise InputError(f"cannot read {path}: {error.strerror}", "Check the path.") from error
 
 
+def holds_code(name: str, head: bytes) -> bool:
+    """Whether a wheel's member, which starts with these bytes, is for `scan_file`."""
+    is_code = head.startswith(MAGICS) or name.endswith(".kpack")
+    return is_code and not binary.kernel_data_name(name)
+
+
 def scan_file(
     file: IO[bytes],
     path: str,

@@ -13,29 +13,25 @@ from typing import IO
 
 from prodwheels.archive import ArchiveProblem, DamagedArchive, Member, WheelReader
 from prodwheels.archive.unpacking import batches, write_sparsely
-from prodwheels.binary import ELF_MAGIC, ParseBudget, TooCostly, kernel_data_name
+from prodwheels.binary import ELF_MAGIC, ParseBudget, TooCostly
 from prodwheels.errors import ProdwheelsError
 from prodwheels.machine import usable_cores
 from prodwheels.parts import Part
 from prodwheels.scan.evidence import Rules
-from prodwheels.scan.file import MAGICS, scan_file
+from prodwheels.scan.file import holds_code, scan_file
+from prodwheels.scan.python_files import is_python_file, text_to_keep
 from prodwheels.wheelset.contents import (
     Contents,
     Unread,
     WheelReport,
-    installed_path,
     kernel_data_folders,
 )
 from prodwheels.wheelset.wheel import metadata_of
 
 _MAX_THREADS = 16
 _IN_MEMORY = 4 << 20
-_MAX_SOURCE = 1 << 20
-_SOURCE_BYTE_COST = 8  # It may be parsed, which is slow.
-_LOADING_WORDS = (b"preload", b"CDLL", b"LoadLibrary", b"load_library", b"_rocm_init", b"rocm_sdk")
 # A plain lib*.so may be a linker script.
 _MUST_BE_ELF = re.compile(r"(\.abi3\.so|-linux-gnu\.so|(^|/)lib[^/]*\.so(\.\d+)+)$")
-_REGISTRIES = ("/_dist_info.py", "rocm_sdk/_registry.py")
 
 
 def scan_wheel(
@@ -144,7 +140,7 @@ class _Scan:
 
     def _member(self, member: Member, chunks: Iterator[bytes], digest: str) -> None:
         name, first = member.name, next(chunks, b"")
-        if (first.startswith(MAGICS) or name.endswith(".kpack")) and not kernel_data_name(name):
+        if holds_code(name, first):
             with _spooled(chain([first], chunks), member) as file:
                 self.found[name] = scan_file(
                     file,
@@ -155,10 +151,8 @@ class _Scan:
                     budget=self.budget,
                     parts=self.parts,
                 )
-        elif member.size <= _MAX_SOURCE and name.endswith(".py"):
-            text = b"".join((first, *chunks))
-            if _tells_of_loading(member, text):
-                self.budget.spend(_SOURCE_BYTE_COST * len(text))
+        elif is_python_file(member):
+            if (text := text_to_keep(member, b"".join((first, *chunks)), self.budget)) is not None:
                 self.sources[name] = text
         else:
             for _ in chunks:  # Reading to the end checks the CRC and the hash.
@@ -166,12 +160,6 @@ class _Scan:
             if ".so" in name and _MUST_BE_ELF.search(name):
                 unread = Unread(name, "it is named as a library, but is no ELF file", damaged=True)
                 self.found[name] = Contents(unread=(unread,))
-
-
-def _tells_of_loading(member: Member, text: bytes) -> bool:
-    name = installed_path(member.name)
-    is_top = name.partition("/")[2] == "__init__.py"
-    return is_top or name.endswith(_REGISTRIES) or any(word in text for word in _LOADING_WORDS)
 
 
 @contextmanager

@@ -1,0 +1,23 @@
+"""Which of a wheel's Python files a scan keeps, for `check` to see what an import loads."""
+
+from prodwheels.archive import Member
+from prodwheels.binary import ParseBudget
+from prodwheels.wheelset.contents import installed_path
+
+_MAX_SOURCE = 1 << 20
+_SOURCE_BYTE_COST = 8  # It may be parsed, which is slow.
+_LOADING_WORDS = (b"preload", b"CDLL", b"LoadLibrary", b"load_library", b"_rocm_init", b"rocm_sdk")
+_REGISTRIES = ("/_dist_info.py", "rocm_sdk/_registry.py")
+
+
+def is_python_file(member: Member) -> bool:
+    return member.size <= _MAX_SOURCE and member.name.endswith(".py")
+
+
+def text_to_keep(member: Member, text: bytes, budget: ParseBudget) -> bytes | None:
+    name = installed_path(member.name)
+    is_top = name.partition("/")[2] == "__init__.py"
+    if is_top or name.endswith(_REGISTRIES) or any(word in text for word in _LOADING_WORDS):
+        budget.spend(_SOURCE_BYTE_COST * len(text))
+        return text
+    return None
