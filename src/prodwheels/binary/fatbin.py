@@ -15,8 +15,9 @@ CUDA_SECTION = ".nv_fatbin"
 FATBIN_MAGIC = b"\x50\xed\x55\xba"
 
 _HEADER = Struct("<4sHHQ")  # Magic, version, header size, size of the entries.
-# Kind, header size, padded size, compressed size, sm number, flags, expanded size.
-_ENTRY = Struct("<H2xIQI8xI8xQ8xQ")
+# Kind, header size, padded size, compressed size, minor and major version, sm number, flags,
+# expanded size.
+_ENTRY = Struct("<H2xIQI4xHHI8xQ8xQ")
 _KINDS = {1: "compute", 2: "sm", 8: "lto"}
 _METHODS: dict[int, Method] = {0x2000: "lz4", 0x8000: "zstd"}
 _ANY_COMPRESSION = 0xF000
@@ -30,6 +31,7 @@ class FatbinEntry:
     size: int  # Once expanded.
     _flags: int
     _payload: Region
+    ptx_version: tuple[int, int] | None = None  # As in its `.version` line, if it is PTX.
 
     def is_garbled(self) -> bool:
         """Whether a cubin plainly is none. A compressed one is given the benefit of doubt."""
@@ -64,7 +66,8 @@ def _entries(body: Region, what: str) -> Iterator[FatbinEntry]:
     for _ in range(_MAX_ENTRIES):
         if offset == body.size:
             return
-        kind, header_size, padded, packed, sm, flags, expanded = body.unpack(_ENTRY, offset, what)
+        fields = body.unpack(_ENTRY, offset, what)
+        kind, header_size, padded, packed, minor, major, sm, flags, expanded = fields
         if header_size < _ENTRY.size:
             raise FormatError(f"{what} has an entry with a {header_size}-byte header")
         payload = body.part(offset + header_size, padded, what)
@@ -72,6 +75,7 @@ def _entries(body: Region, what: str) -> Iterator[FatbinEntry]:
             payload = payload.part(0, packed, what)
         suffix = "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY_SPECIFIC else ""
         target = f"{_KINDS.get(kind, f'kind{kind}')}_{sm}{suffix}"
-        yield FatbinEntry(target, expanded if packed else padded, flags, payload)
+        version = (major, minor) if target.startswith("compute_") else None
+        yield FatbinEntry(target, expanded if packed else padded, flags, payload, version)
         offset += header_size + padded
     raise FormatError(f"{what} does not end")

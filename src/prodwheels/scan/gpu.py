@@ -41,7 +41,7 @@ def containers(file: IO[bytes], elf: Elf) -> list[Container]:
 
 def count_code(container: Container, code: GpuCode, budget: ParseBudget) -> None:
     """Add to `code`, which keeps what was counted before any error."""
-    if not add_all(_fat_binaries(container, budget), code, budget) and container.region.size:
+    if not add_all(_fat_binaries(container, code, budget), code, budget) and container.region.size:
         raise FormatError("its section of GPU code holds only zeros")
 
 
@@ -77,7 +77,9 @@ def metered(code_object: Iterable[bytes], budget: ParseBudget) -> Iterator[bytes
         yield chunk
 
 
-def _fat_binaries(container: Container, budget: ParseBudget) -> Iterator[_FatBinary]:
+def _fat_binaries(
+    container: Container, total: GpuCode, budget: ParseBudget
+) -> Iterator[_FatBinary]:
     if container.format == "offload-bundle":
         for bundle in binary.read_bundles(container.region):
             if bundle.version == 1:  # Its end was found by reading it all.
@@ -89,6 +91,9 @@ def _fat_binaries(container: Container, budget: ParseBudget) -> Iterator[_FatBin
         for entries in binary.read_fatbins(container.region):
             _refuse_garbled([entry.target for entry in entries if entry.is_garbled()])
             yield [(entry.target, entry.size) for entry in entries], _has_kernels(entries)
+            for entry in entries:
+                if entry.ptx_version:
+                    total.note_ptx(entry.target, entry.ptx_version)
 
 
 def _has_kernels(entries: tuple[binary.FatbinEntry, ...]) -> bool:

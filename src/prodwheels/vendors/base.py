@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from prodwheels.gpus.target import Backend, Target
 
@@ -17,6 +17,13 @@ if TYPE_CHECKING:
 CodeFormat = Literal["offload-bundle", "fatbin"]
 
 _QUERY_TIMEOUT_SECONDS = 30
+
+
+class DriverNeed(NamedTuple):
+    """The oldest driver that can run something. Of two, the greater covers both."""
+
+    version: int  # The first number of the driver's version, as in 580.
+    toolkit: str  # The toolkit that came with it, as in "CUDA 13.0".
 
 
 class Vendor(ABC):
@@ -96,6 +103,18 @@ class Vendor(ABC):
     def devices(self) -> list[str]:
         """The processor of each GPU of this machine, by the driver's word, in its order."""
         return []
+
+    def driver_version(self) -> str:
+        """The version of this machine's driver, as in 535.104.05; empty if it cannot be told."""
+        return ""
+
+    def driver_for_ptx(self, version: tuple[int, int]) -> DriverNeed | None:
+        """The oldest driver that compiles PTX of this ISA version."""
+        return None
+
+    def driver_for_runtime(self, soname: str) -> DriverNeed | None:
+        """The oldest driver under which this library starts, if it is the vendor's runtime."""
+        return None
 
     def targets_to_advise_on(self) -> list[Target]:
         """The targets whose code its runtime would load here, which variables may override."""

@@ -13,7 +13,7 @@ from prodwheels.errors import InputError
 from prodwheels.gpus.catalogue import KNOWN_SM, SM_FAMILIES
 from prodwheels.gpus.nvidia import CODE_NAME, Sm
 from prodwheels.gpus.target import Target
-from prodwheels.vendors.base import Vendor, query
+from prodwheels.vendors.base import DriverNeed, Vendor, query
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -25,6 +25,31 @@ _TYPED = re.compile(r"(?:(sm|compute)[_-]?)?(\d{1,2})\.?(\d)([af]?)(-real|-virtu
 _OWN_LIBRARIES = re.compile(
     r"lib(cublas|cudnn|cufft|cufile|curand|cusolver|cusparse|cutensor|nccl|npp|nvinfer|nvjpeg|nvshmem)"
 )
+# Each PTX ISA version, the CUDA release that brought it, and that release's driver.
+_PTX_RELEASES = {
+    (7, 0): ("11.0", 450),
+    (7, 1): ("11.1", 455),
+    (7, 2): ("11.2", 460),
+    (7, 3): ("11.3", 465),
+    (7, 4): ("11.4", 470),
+    (7, 5): ("11.5", 495),
+    (7, 6): ("11.6", 510),
+    (7, 7): ("11.7", 515),
+    (7, 8): ("11.8", 520),
+    (8, 0): ("12.0", 525),
+    (8, 1): ("12.1", 530),
+    (8, 2): ("12.2", 535),
+    (8, 3): ("12.3", 545),
+    (8, 4): ("12.4", 550),
+    (8, 5): ("12.5", 555),
+    (8, 6): ("12.7", 565),
+    (8, 7): ("12.8", 570),
+    (8, 8): ("12.9", 575),
+    (9, 0): ("13.0", 580),
+    (9, 1): ("13.1", 590),
+    (9, 2): ("13.2", 595),
+}
+_RUNTIME = re.compile(r"libcudart(?:-[0-9a-f]{8})?\.so\.(\d+)")
 
 
 class Cuda(Vendor):
@@ -93,10 +118,29 @@ class Cuda(Vendor):
         return nvidia_requirements(toolchain, sonames)
 
     def devices(self) -> list[str]:
-        if not (program := shutil.which("nvidia-smi")):
-            return []
-        listing = query([program, "--query-gpu=compute_cap", "--format=csv,noheader"])
+        listing = _ask("compute_cap")
         return [f"sm_{a}{b}" for a, b in re.findall(r"^(\d+)\.(\d)$", listing, re.MULTILINE)]
+
+    def driver_version(self) -> str:
+        match = re.match(r"\d+(\.\d+)+", _ask("driver_version"))
+        return match[0] if match else ""
+
+    def driver_for_ptx(self, version: tuple[int, int]) -> DriverNeed | None:
+        known = max((isa for isa in _PTX_RELEASES if isa <= version), default=None)
+        if not known:
+            return None
+        release, driver = _PTX_RELEASES[known]
+        if known == version:
+            return DriverNeed(driver, f"CUDA {release}")
+        return DriverNeed(driver + 1, f"a CUDA later than {release}")
+
+    def driver_for_runtime(self, soname: str) -> DriverNeed | None:
+        """Any driver of its major version will do, and PTX alone needs the minor one."""
+        match = _RUNTIME.match(soname)
+        drivers = dict(_PTX_RELEASES.values())
+        if not match or (release := f"{match[1]}.0") not in drivers:
+            return None
+        return DriverNeed(drivers[release], f"CUDA {release}")
 
     def targets_to_advise_on(self) -> list[Target]:
         # Not through `parse`, which refuses a GPU that is newer than our tables.
@@ -105,6 +149,12 @@ class Cuda(Vendor):
     def device_env(self, index: int) -> dict[str, str]:
         # nvidia-smi counts by bus; CUDA, unless told to, puts the fastest first.
         return {"CUDA_VISIBLE_DEVICES": str(index), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+
+
+def _ask(field: str) -> str:
+    """A line for each GPU."""
+    program = shutil.which("nvidia-smi")
+    return query([program, f"--query-gpu={field}", "--format=csv,noheader"]) if program else ""
 
 
 def _target(word: str, match: re.Match[str]) -> Sm:

@@ -38,6 +38,8 @@ class GpuCode:
     fat_binaries: dict[frozenset[str], int] = field(default_factory=dict)
     # Of those that lack a target, how many belong to each optional part, or to None: no kernels.
     optional: dict[tuple[frozenset[str], Part | None], int] = field(default_factory=dict)
+    # The newest PTX ISA version of each compute_ target. The driver must know it to compile it.
+    ptx_versions: dict[str, tuple[int, int]] = field(default_factory=dict)
 
     def add(self, fat_binary: list[tuple[str, int]], has_kernels: bool = True) -> None:
         for target, size in fat_binary:
@@ -46,6 +48,9 @@ class GpuCode:
         if has_kernels:
             targets = frozenset(target for target, _ in fat_binary)
             self.fat_binaries[targets] = self.fat_binaries.get(targets, 0) + 1
+
+    def note_ptx(self, target: str, version: tuple[int, int]) -> None:
+        self.ptx_versions[target] = max(version, self.ptx_versions.get(target, version))
 
 
 class Unread(NamedTuple):

@@ -12,6 +12,7 @@ from prodwheels.binary import short_name
 from prodwheels.parts import Part, part_of
 from prodwheels.targets import Backend, Target
 from prodwheels.vendors import vendor, vendor_of_code
+from prodwheels.vendors.base import DriverNeed
 from prodwheels.wheelset.contents import Binary, GpuCode, KernelData
 
 _MAX_LISTS_COMPARED = 256
@@ -118,6 +119,16 @@ def cover(code: GpuCode, target: Target, file: str, is_library: bool = True) -> 
 def serves(codes: Iterable[str], target: Target) -> bool:
     """Whether any of these code objects runs on the target."""
     return any(map(target.serves, codes))
+
+
+def driver_needed(code: GpuCode, target: Target) -> DriverNeed | None:
+    """The oldest driver that compiles the PTX which a GPU falls back on; None if it needs none."""
+    versions = []
+    for targets in code.fat_binaries:
+        running = [name for name in targets if target.serves(name)]
+        if running and all(name in code.ptx_versions for name in running):
+            versions.append(min(code.ptx_versions[name] for name in running))
+    return vendor(target.backend).driver_for_ptx(max(versions)) if versions else None
 
 
 def gaps_are_faults(file: GpuCodeFile) -> bool:
