@@ -11,6 +11,8 @@ from prodwheels.nightly.plots import plots
 from prodwheels.nightly.record import Night
 from prodwheels.owned import OwnedFolder
 from prodwheels.sizes import format_size
+from prodwheels.wheelset.demangle import demangled
+from prodwheels.wheelset.findings import group_findings
 
 REPORTS = ("report.html", "junit.xml", "summary.md")
 
@@ -21,8 +23,16 @@ _LONGEST_IN_MARKDOWN = 400
 
 def write_reports(night: Night, past: Sequence[Night], folder: Path) -> None:
     charts = plots([*past, night])
+    messages = demangled(finding.message for finding in night.findings)
+    values = {
+        "night": night,
+        "plots": charts,
+        "entries": group_findings(night.findings),
+        "messages": dict(zip(night.findings, messages, strict=True)),
+        "new": frozenset(night.new_findings),
+    }
     for name in REPORTS:
-        text = _environment().get_template(name).render(night=night, plots=charts)
+        text = _environment().get_template(name).render(values)
         OwnedFolder(folder).write_text(name, _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", text))
 
 
