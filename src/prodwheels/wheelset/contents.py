@@ -74,6 +74,7 @@ class Binary:
     library_names: frozenset[str] = frozenset()  # In its strings, if it calls dlopen.
     reads_kernel_data: bool = False
     evidence: tuple[tuple[str, tuple[Backend, ...]], ...] = ()  # Feature, on these backends.
+    numpy_abi: int = 0  # The major version of the NumPy headers that it was built with, if any.
 
     @property
     def code_objects(self) -> Mapping[str, int]:
@@ -172,6 +173,9 @@ class WheelReport(Contents):
     sources: Mapping[str, bytes]  # The few text files that may tell what gets preloaded.
     problems: tuple[ArchiveProblem, ...]  # Of the archive.
     unreadable: tuple[ArchiveProblem, ...]  # Those of them that kept a member from being scanned.
+    requires_python: str = ""
+    # Those that each CMake or pkg-config file names.
+    absolute_paths: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @cached_property
     def variant(self) -> Variant:
