@@ -103,7 +103,7 @@ def initialize_process(
 
 
 def _folder(logical: str) -> str:
-    """Empty if the package is not installed.
+    """A package's folder, or "" if it is not installed.
 
     A folder's name proves nothing: device wheels share it, and pip may leave it behind.
     """
@@ -197,7 +197,7 @@ def _version_mismatch(wanted: "str | Pattern[str]") -> str:
 
 
 def _spellings(version: str) -> "tuple[str, ...]":
-    """Whole, less the label that `prodwheels sdk` adds, and less any local part."""
+    """A version in full, without the label that `prodwheels sdk` adds, and with no local part."""
     return version, version.rpartition(".pw")[0] or version, version.partition("+")[0]
 
 

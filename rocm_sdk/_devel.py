@@ -155,7 +155,10 @@ def _cache(package: Path) -> Path:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """A folder can be locked without the right to write it, and a killed holder lets go."""
+    """Lock a folder for the length of the block.
+
+    A folder can be locked without the right to write it, and a killed holder lets go.
+    """
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)

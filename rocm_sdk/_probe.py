@@ -38,7 +38,10 @@ def installed_libraries() -> dict[str, str]:
 
 
 def sharing_a_process(libraries: dict[str, str]) -> list[str]:
-    """Not the compiler's: comgr may have a clang of its own, and two in a process abort."""
+    """The libraries that can be loaded into one process.
+
+    Not the compiler's: comgr may have a clang of its own, and two in a process abort.
+    """
     return [name for name in libraries if name in _registry.LIBRARIES]
 
 

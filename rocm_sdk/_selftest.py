@@ -62,7 +62,10 @@ def _load_failure(names: list[str], libraries: dict[str, str], timeout: float) -
 
 
 def _monitor_outcomes(core: Path, libraries: dict[str, str], timeout: float) -> Iterator[Outcome]:
-    """Their exit status tells of the driver, not of the library, so ask the dynamic loader."""
+    """Test that programs such as rocm-smi find their libraries.
+
+    Their exit status tells of the driver, not of the library, so ask the dynamic loader.
+    """
     for program, (name, argument) in _MONITORS.items():
         if name in libraries and (core / program).is_file():
             with tempfile.TemporaryDirectory() as folder:

@@ -52,7 +52,9 @@ def compiler_outcomes(core: Path, timeout: float) -> Iterator[Outcome]:
         folder, has_devel = Path(name), bool(_devel.devel_package())
         (folder / "kernel.hip").write_text(_KERNEL)
         words = [f"--offload-arch={_target()}", f"{folder}/kernel.hip", "-o", f"{folder}/kernel.o"]
-        failure, _ = run_program("bin/hipcc", [*words, *["-c"] * (not has_devel)], timeout, _env())
+        failure, _ = run_program(
+            "bin/hipcc", words if has_devel else [*words, "-c"], timeout, _env()
+        )
         yield "hipcc compiles a kernel", failure
         if has_devel:
             failure = _missing_header(core) or _extension_failure(core, folder, words, timeout)

@@ -34,7 +34,10 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 def refuse_unknown(
     kind: str, names: Iterable[str], known: Collection[str], origin: str = ""
 ) -> None:
-    """`origin` says where the names were written, if that is not plain."""
+    """Raise InputError for a name that is not among the known ones.
+
+    `origin` says where the names were written, if that is not plain.
+    """
     for name in names:
         if name not in known:
             where = f"{origin}: " if origin else ""

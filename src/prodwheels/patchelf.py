@@ -72,7 +72,10 @@ def _read(path: Path) -> Elf:
 
 
 def _symbols_digest(path: Path, elf: Elf) -> int:
-    """A name can share its bytes with the end of the search path that patchelf overwrites."""
+    """A digest of the dynamic symbols, to show that an edit left them alone.
+
+    A name can share its bytes with the end of the search path that patchelf overwrites.
+    """
     with path.open("rb") as file:
         symbols = read_symbols(file, elf)
     every = chain(symbols.undefined(), symbols.exported())
@@ -80,7 +83,7 @@ def _symbols_digest(path: Path, elf: Elf) -> int:
 
 
 def _wanted_paths(before: Elf, change: Edit) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """DT_RPATH and DT_RUNPATH."""
+    """The DT_RPATH and DT_RUNPATH that the file should have after the edit."""
     if change.search_path is None:
         return before.rpath, before.runpath
     entries = tuple(change.search_path)
@@ -133,7 +136,10 @@ def _faults(before: Elf, change: Edit, after: Elf) -> Iterator[str]:
 
 
 def _code_sections(elf: Elf) -> set[tuple[str, int]]:
-    """Code and data are referred to by address, so they must stay where they are."""
+    """The sections of code and data, to compare after an edit.
+
+    Code and data are referred to by address, so they must stay where they are.
+    """
     return {
         (section.name, section.address)
         for section in elf.sections

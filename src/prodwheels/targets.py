@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from prodwheels.errors import InputError, suggest
 from prodwheels.gpus.amd import Gfx
 from prodwheels.gpus.nvidia import Sm
-from prodwheels.gpus.target import Backend, Cpu, Target
+from prodwheels.gpus.target import NO_GPU, Backend, Cpu, Target
 from prodwheels.vendors import all_vendors, vendor
 
 __all__ = [
     "BACKENDS",
+    "NO_GPU",
     "Backend",
     "Cpu",
     "Gfx",

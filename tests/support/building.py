@@ -51,6 +51,24 @@ def write(folder, files):
         (folder / name).write_text(text + "\n")
 
 
+def handing_over(folder, wheel, keys=""):
+    """Write the recipe `app`, whose build backend hands over a wheel that is already made."""
+    write(
+        folder,
+        {
+            "recipe.toml": 'schema = 1\nname = "app"\nsource.path = "{recipe_dir}/project"\n'
+            + keys,
+            "project/pyproject.toml": '[build-system]\nrequires = []\nbuild-backend = "backend"\n'
+            'backend-path = ["."]\n[project]\nname = "app"\nversion = "1.0"',
+            "project/backend.py": "import shutil\n"
+            "def build_wheel(folder, config_settings=None, metadata_directory=None):\n"
+            f"    shutil.copy('ready.zip', folder + '/{wheel.name}')\n"
+            f"    return '{wheel.name}'",
+        },
+    )
+    (folder / "project/ready.zip").write_bytes(wheel.read_bytes())
+
+
 class Sample:
     def __init__(self, folder):
         self.folder, self.project = folder, folder / "recipe/project"

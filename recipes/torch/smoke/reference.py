@@ -26,7 +26,8 @@ def traced(work, device, folder):
         pytest.skip("this torch was built without Kineto")
     kinds = torch.profiler.ProfilerActivity
     on_gpu = device.type == "cuda"
-    with torch.profiler.profile(activities=[kinds.CPU, *[kinds.CUDA] * on_gpu]) as profile:
+    activities = [kinds.CPU, kinds.CUDA] if on_gpu else [kinds.CPU]
+    with torch.profiler.profile(activities=activities) as profile:
         work()
         if on_gpu:
             torch.cuda.synchronize()

@@ -40,7 +40,10 @@ _EXAMPLES = """examples:
 
 class _Parser(argparse.ArgumentParser):
     def _print_message(self, message: str, file: object = None) -> None:
-        """Its errors repeat the arguments, which may hold a password."""
+        """Print argparse's message without secrets.
+
+        Its errors repeat the arguments, which may hold a password.
+        """
         output = Output(json=False)
         (output.status if file is sys.stderr else output.text)(message.removesuffix("\n"))
 

@@ -25,7 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--output-dir", type=Path, metavar="OUT", help="default: the night's folder in the history")
     add = parser.add_argument_group("one step at a time, on several machines").add_argument
     add("--step", choices=("plan", "build", "smoke", "gate"), help="default: build, then gate")
-    add("--backend", choices=("rocm", "cuda", "cpu"), help="with --step build: only this variant")
+    add(
+        "--backend",
+        metavar="VENDOR",
+        help="with --step build: only this variant, such as rocm or cpu",
+    )
     add = parser.add_argument_group("setting a failure aside, with --step gate").add_argument
     add("--dismiss", action="append", default=[], metavar="RUN", help="a smoke run not to count")
     add("--reason", default="", metavar="TEXT", help="why; the reports show it")

@@ -140,7 +140,10 @@ def _write_result(text: str) -> None:
 
 
 def _write_aside(text: str) -> None:
-    """Progress that cannot be shown is no reason to stop the work."""
+    """Write progress, ignoring errors.
+
+    Progress that cannot be shown is no reason to stop the work.
+    """
     try:
         sys.stderr.write(text)
         sys.stderr.flush()

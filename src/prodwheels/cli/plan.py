@@ -10,6 +10,7 @@ from prodwheels.build_flags import add_plan_flags
 from prodwheels.cli.flags import keywords
 from prodwheels.cli.output import Output
 from prodwheels.cli.therock import default_root
+from prodwheels.gpus.target import NO_GPU
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -41,7 +42,7 @@ def _render(plan: dict[str, Any], console: "Console") -> None:
         console.print(f"{variant['backend']}: {' '.join(variant['targets'])}", style="bold")
         if toolchain := variant["toolchain"]:
             console.print("toolchain {version} in {prefix} ({origin})".format_map(toolchain))
-        elif variant["backend"] != "cpu":
+        elif variant["backend"] != NO_GPU:
             console.print(
                 "no toolchain found: <prefix> stands for it, and versions lack its number"
             )

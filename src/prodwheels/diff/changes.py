@@ -133,7 +133,7 @@ def _holder(path: str) -> str:
 
 
 def _stem(name: str) -> str:
-    """A library under a new version, or for a new Python, is still the same library."""
+    """A library's name without its version or Python tag, which do not make it another library."""
     return name.partition(".so")[0].partition(".cpython")[0]
 
 

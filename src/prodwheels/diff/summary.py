@@ -43,7 +43,7 @@ class Summary(BaseModel, frozen=True):
 
 
 def summarize(wheels: Sequence[Path], *, evidence: Rules | None = None) -> Summary:
-    """`evidence` defaults to that of the bundled recipes."""
+    """Scan wheels into a summary. `evidence` defaults to that of the bundled recipes."""
     found = []
     for report in scan_wheels(
         wheels, evidence=bundled_evidence() if evidence is None else evidence
@@ -57,7 +57,7 @@ def summarize(wheels: Sequence[Path], *, evidence: Rules | None = None) -> Summa
 
 
 def load_summary(path: Path, *, evidence: Rules | None = None) -> Summary:
-    """From a wheel, a folder of wheels, or a `.json` file that `Summary.save` wrote."""
+    """Summarize a wheel or a folder of wheels, or read a `.json` file that `Summary.save` wrote."""
     if path.suffix.lower() != ".json" or path.is_dir():
         return summarize(find_wheels([path]), evidence=evidence)
     hint = "Give a file that `prodwheels diff --save` wrote, or the wheels themselves."

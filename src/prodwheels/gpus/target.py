@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 Backend = str  # A vendor's name, such as "rocm".
+NO_GPU: Backend = "cpu"
 
 
 class Target(ABC):
@@ -18,6 +19,10 @@ class Target(ABC):
     @abstractmethod
     def base(self) -> str:
         """The processor, without any setting or suffix."""
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.backend != NO_GPU
 
     @abstractmethod
     def runs(self, code: str) -> bool:
@@ -64,7 +69,7 @@ class Cpu(Target):
 
     @property
     def backend(self) -> Backend:
-        return "cpu"
+        return NO_GPU
 
     @property
     def base(self) -> str:

@@ -14,7 +14,10 @@ from prodwheels.owned import OwnedFolder
 
 
 class Change:
-    """Starts from the state `old`. Only `commit` writes, and its caller holds the lock."""
+    """A change to an index.
+
+    Starts from the state `old`. Only `commit` writes, and its caller holds the lock.
+    """
 
     def __init__(self, records: Records, old: State) -> None:
         self.records, self.old = records, old
@@ -55,7 +58,7 @@ class Change:
             or not self.files.holds(name, new.files[name], by_hash=True)
         }
         unrecorded = self.records.wheels - {*self.old.files, *self.records.abandoned}
-        for name in sorted(unrecorded.intersection(needed)):
+        if name := min(unrecorded.intersection(needed), default=""):
             raise ProdwheelsError(
                 f"{self.files.folder / name} holds other bytes, and no record lists it",
                 "Give the new build a new version. If that file was never served, remove it.",

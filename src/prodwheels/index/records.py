@@ -103,7 +103,10 @@ class Records:
         return ""
 
     def _link_went_back(self, linked: int) -> bool:
-        """With no journal to say so: the generation before goes once the one after is served."""
+        """Whether the served link points at an earlier generation than it once did.
+
+        With no journal to say so: the generation before goes once the one after is served.
+        """
         if self.journal and self.journal.generation >= linked:
             return False
         before, after = linked - 1, linked + 1
@@ -111,7 +114,10 @@ class Records:
 
 
 def read_records(path: Path) -> Records:
-    """Needs no lock. Refuses a folder that has parts of an index and no record of one."""
+    """Read an index's state and journal.
+
+    Needs no lock. Refuses a folder that has parts of an index and no record of one.
+    """
     while True:
         before = _moment(path)
         records = _read(path)
@@ -128,7 +134,7 @@ def read_records(path: Path) -> Records:
 
 
 def _moment(path: Path) -> tuple[int | None, bytes]:
-    """Differs once a publisher has moved on."""
+    """A value that changes whenever a publisher has changed the index."""
     return _linked(path), _bytes(path / JOURNAL)
 
 

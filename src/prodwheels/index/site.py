@@ -28,7 +28,10 @@ class Site:
         )
 
     def refuse_foreign_parts(self, state: State) -> None:
-        """`switch` replaces what a copy has made of the links, so that must hold only our pages."""
+        """Raise an error if a folder that `switch` would replace holds files that are not ours.
+
+        `switch` replaces what a copy has made of the links, so that must hold only our pages.
+        """
         projects = {parse_wheel_filename(name)[0] for name in state.files}
         ours = {Path(project, page) for project in ("", *projects) for page in _PAGES}
         in_current = {Path(STATE), *(channel / page for channel in CHANNELS for page in ours)}

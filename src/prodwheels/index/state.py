@@ -77,7 +77,10 @@ class State(BaseModel, frozen=True):
         return released[-1]
 
     def with_set(self, name: str, files: Mapping[str, File], status: Status) -> "State":
-        """Adding a set that is there already changes nothing, except to release it if staged."""
+        """The state with one more set.
+
+        Adding a set that is there already changes nothing, except to release it if staged.
+        """
         changed = [n for n, file in files.items() if self.files.get(n, file).sha256 != file.sha256]
         if changed:
             raise ProdwheelsError(
@@ -111,7 +114,10 @@ class State(BaseModel, frozen=True):
         return State(sets=tuple(s for s in self.sets if s.name not in names), files=self.files)
 
     def retaining(self, keep: int | None) -> "State":
-        """Counted for each status, so that no run of staged or bad sets pushes out a release."""
+        """The state with only the newest sets.
+
+        Counted for each status, so that no run of staged or bad sets pushes out a release.
+        """
         seen: Counter[Status] = Counter()
         kept = []
         for wheel_set in reversed(self.sets):

@@ -33,7 +33,7 @@ _ROLLBACK = "prodwheels-rollback"
 
 
 def is_url(path: str | Path) -> bool:
-    """Path() has made one slash of the two."""
+    """Whether a path was typed as a URL. Path() has made one slash of the two."""
     return bool(re.match(r"[A-Za-z][\w+]+:/", str(path)))
 
 
@@ -115,7 +115,7 @@ class Index:
 
     @contextmanager
     def rolling_back(self, name: str | None = None, keep: int | None = None) -> Iterator[WheelSet]:
-        """As `roll_back`. Until the block has ended, running it again withdraws no other set."""
+        """Withdraw a set as `roll_back` does. Until the block ends, a rerun withdraws no other."""
         self._existing()
         with self._changing() as change:
             old = change.old

@@ -15,7 +15,7 @@ from prodwheels.builder.options import BuildCommandOptions
 from prodwheels.builder.planning import plan_from_options
 from prodwheels.builder.run import prepare_build, run_build
 from prodwheels.environment import isolated_environment
-from prodwheels.errors import InputError, ProdwheelsError
+from prodwheels.errors import InputError, ProdwheelsError, refuse_unknown
 from prodwheels.failures import explained
 from prodwheels.files import sha256_file
 from prodwheels.nightly.build_options import build_options
@@ -27,14 +27,14 @@ from prodwheels.plan import Plan, Step, ci_matrix, make_plan
 from prodwheels.plan.versions import QUICK_LABEL
 from prodwheels.process.redact import redacted, redactor
 from prodwheels.progress import ProgressLog, ProgressReporter
-from prodwheels.targets import Backend, by_backend
+from prodwheels.targets import BACKENDS, Backend, by_backend
 
 
 def ci_plan(tonight: NightlyRun) -> dict[str, Any]:
     """What a CI system needs to lay out the night's jobs."""
     refuse_taken_name(tonight, visible_state(tonight))
     _prepare(tonight)
-    gpus = (t.base for t in tonight.config.gate.require_gpu_pass if t.backend != "cpu")
+    gpus = (t.base for t in tonight.config.gate.require_gpu_pass if t.is_gpu)
     return {
         "night": tonight.name,
         "builds": ci_matrix(_plan(build_options(tonight, tonight.config.targets))),
@@ -44,6 +44,7 @@ def ci_plan(tonight: NightlyRun) -> dict[str, Any]:
 
 def build(tonight: NightlyRun, only: Backend | None = None) -> list[BuildRecord]:
     """Build every variant, or one. A failure is recorded for the report, not raised."""
+    refuse_unknown("backend", [only] if only else [], BACKENDS)
     variants = by_backend(tonight.config.targets)
     if only and only not in variants:
         raise InputError(f"no target of the nightly is for {only}", "Check --backend.")

@@ -49,7 +49,7 @@ class NightlyRun:
     def open(
         cls, config: Path, name: str | None, output_dir: Path | None, status: Callable[[str], None]
     ) -> Self:
-        """Reads all that the gate will, so that a mistake shows before hours of building."""
+        """Read the config and all that the gate will need, so that a mistake shows early."""
         name = name or datetime.now(UTC).strftime("%Y%m%d")
         if not NIGHT_NAME.fullmatch(name):
             raise InputError(
@@ -81,7 +81,7 @@ class NightlyRun:
             validate_waivers(gate.waive)
         with _blaming(file, "require-gpu-pass"):
             built = {target.base for target in self.config.targets}
-            for target in (t for t in gate.require_gpu_pass if t.base not in built):
+            if target := next((t for t in gate.require_gpu_pass if t.base not in built), None):
                 raise InputError(f"{target} is not among `targets`", "Add it there.")
         with _blaming(file, "skips"):
             self.skips()

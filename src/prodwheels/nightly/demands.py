@@ -13,7 +13,7 @@ from prodwheels.smoke import HOST, Install
 from prodwheels.smoke.run import find_suites
 from prodwheels.smoke.suite import suite_of
 from prodwheels.smoke.variants import read_wheel, split_variants
-from prodwheels.targets import Backend, by_backend
+from prodwheels.targets import NO_GPU, Backend, by_backend
 
 Digests = Mapping[str, str]  # The SHA-256 of each wheel, by its file name.
 
@@ -80,7 +80,7 @@ def _lacking(tonight: NightlyRun, backend: Backend) -> Iterator[str]:
     for recipe in _recipes_for(tonight, backend):
         wheels = _wheels_of(tonight, recipe)
         found = [wheel for wheel, vendors in wheels.items() if backend in vendors]
-        if not found and (backend == "cpu" or not recipe.kernels):
+        if not found and (backend == NO_GPU or not recipe.kernels):
             found = [wheel for wheel, vendors in wheels.items() if not vendors]
         if not found:
             yield f"the set has no wheel for {backend} of the recipe {recipe.name}"
@@ -153,7 +153,7 @@ def required_tests(tonight: NightlyRun, digests: Digests) -> list[RequiredTests]
             wheels={w.path.name: digests[w.path.name] for w in variant.wheels.values()},
             installers=config.gate.installers,
             recipes=[suites[n].name for n in variant.wheels if n in suites and suites[n].paths],
-            targets=[t.base for t in config.targets if t.backend == variant.backend != "cpu"],
+            targets=[t.base for t in config.targets if t.is_gpu and t.backend == variant.backend],
         )
         for variant in split_variants(wheels, suites.keys(), deep=False)
     ]

@@ -100,7 +100,7 @@ class _Gate:
         own_parts = [part for recipe in recipes for part in recipe.optional_parts()]
         self.report = check_wheels(
             self.tonight.wheels(),
-            targets=[target for target in config.targets if target.backend != "cpu"],
+            targets=[target for target in config.targets if target.is_gpu],
             require=config.gate.require,
             allow_external=config.gate.allow_external,
             evidence=self.tonight.evidence(),
@@ -251,7 +251,7 @@ class _Gate:
 
 
 def _worth_reading(changes: Sequence[Change]) -> list[Change]:
-    """Without what the version alone changes, and with no library listed again as a file."""
+    """The changes to report: not those of the version alone, and no library again as a file."""
     libraries = {(c.wheel, c.name) for c in changes if c.kind == "library"}
     return [
         change

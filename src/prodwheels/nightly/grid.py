@@ -66,7 +66,7 @@ def _feature(
 
 
 def _code(target: Target, report: CheckReport | None) -> Cell:
-    if target.backend == "cpu":
+    if not target.is_gpu:
         return Cell(state="off")
     if report is None:
         return Cell(state="unknown", reason="no wheel for this target could be read")

@@ -45,7 +45,7 @@ class History:
         return self._with(_PUBLICATION)[::-1]
 
     def recent(self) -> list[Night]:
-        """Oldest first."""
+        """The latest nights' records, oldest first."""
         nights = map(self._read, reversed(self._with(_RECORD)[: _NIGHTS_PLOTTED - 1]))
         return [night for night in nights if night]
 

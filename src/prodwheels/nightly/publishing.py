@@ -33,7 +33,7 @@ def publish(tonight: NightlyRun) -> WheelSet:
 
 
 def visible_state(tonight: NightlyRun) -> State:
-    """Empty where this machine cannot see the index, as a builder need not."""
+    """The index's state, or an empty one on a machine that cannot see it, such as a builder."""
     with suppress(ProdwheelsError, OSError):
         if index := index_of(tonight):
             return index.state()
@@ -76,7 +76,7 @@ def refuse_taken_name(tonight: NightlyRun, state: State) -> None:
 
 
 def refuse_dropped_night(tonight: NightlyRun, state: State) -> None:
-    """Running an old night again must not bring back a set that was withdrawn or aged out."""
+    """Refuse an old night whose set was withdrawn or aged out, or it would come back."""
     pending = unfinished(tonight.history, tonight.name)
     wheels = set(pending.digests) if pending else was_published(tonight.history, tonight.name)
     if wheels and wheels <= state.files.keys() and not wheels <= state.wheels():

@@ -8,9 +8,9 @@ from pydantic import BaseModel, Field
 from prodwheels.check import Finding
 from prodwheels.diff import Change
 from prodwheels.plan.versions import QUICK_LABEL
+from prodwheels.recipe.base import BackendName
 from prodwheels.smoke import Check, Install, Results, Verdict
 from prodwheels.smoke.stored import Stored
-from prodwheels.targets import Backend
 
 Outcome = Literal["released", "staged", "passed", "stopped"]
 
@@ -35,7 +35,7 @@ class BuildRecord(Stored, frozen=True):
     """One variant's build."""
 
     format_version: Literal[1, 2] = Field(default=2, alias="schema")
-    backend: Backend
+    backend: BackendName
     seconds: float
     error: str = ""
     features: tuple[PlannedFeature, ...] = ()
@@ -129,7 +129,7 @@ class Night(Stored, frozen=True):
 
     @property
     def failed_checks(self) -> dict[str, tuple[Install, Check]]:
-        """By the problem that tells of each."""
+        """The checks that failed, keyed by the problem that reports each."""
         return {
             install.failure(check): (install, check)
             for install in (self.smoke.installs if self.smoke else ())

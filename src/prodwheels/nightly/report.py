@@ -54,7 +54,10 @@ def _environment() -> Environment:
 
 
 def _code_span(text: str) -> str:
-    """Only inside a code span does Markdown make no link, mention, image or tag of text."""
+    """Quote text as a Markdown code span.
+
+    Only inside a code span does Markdown make no link, mention, image or tag of text.
+    """
     line = " ".join(text.split())
     line = line if len(line) <= _LONGEST_IN_MARKDOWN else f"{line[:_LONGEST_IN_MARKDOWN]}..."
     fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)

@@ -75,7 +75,10 @@ def collect_runs(tonight: NightlyRun, digests: Digests) -> tuple[list[Run], list
 
 
 def _counting(results: NightResults, night: str, digests: Digests) -> Iterable[Install]:
-    """A pass holds for its own night only. A failure holds for as long as the bytes do."""
+    """The smoke runs that count for this night.
+
+    A pass holds for its own night only. A failure holds for as long as the bytes do.
+    """
     for install in results.installs:
         if not install.wheels.items() <= digests.items():
             continue

@@ -26,7 +26,7 @@ class BuildTree:
     def __init__(
         self, step: Step, sources: Mapping[str, str], env: Mapping[str, str], hashes: Hashes
     ) -> None:
-        """`sources` has the identity of each file that was copied there."""
+        """Open the tree. `sources` has the identity of each file that was copied there."""
         self._step, self._root = step, step.folder.source
         self._sources = {f"{self._root}/{name}": identity for name, identity in sources.items()}
         self._source_folders = _with_parents(map(os.path.dirname, self._sources))

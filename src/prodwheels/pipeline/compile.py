@@ -112,7 +112,10 @@ def _host_programs(env: Mapping[str, str], *others: str) -> list[Path]:
 
 
 def _has_same_compilers(context: Context, step: Step, compilers: str) -> bool:
-    """ninja does not notice a compiler replaced under the same name."""
+    """Whether the compilers are those of the last build.
+
+    ninja does not notice a compiler replaced under the same name.
+    """
     stamps, toolchain = Stamps(step.folder.root), context.variant.toolchain
     device = toolchain and (toolchain.version, first_release_identities(toolchain.code_generators))
     host = first_release_identities(_host_programs(context.env(step)))

@@ -32,7 +32,10 @@ def set_up_cache(context: Context) -> None:
 
 @contextmanager
 def counting_hits(context: Context, step: Step) -> Iterator[Counter[str]]:
-    """After the block, the counter holds the `hits` and `misses` of its compiles."""
+    """Count the compiler cache's results.
+
+    After the block, the counter holds the `hits` and `misses` of its compiles.
+    """
     counts: Counter[str] = Counter()
     before = _totals(context, step)
     yield counts

@@ -45,7 +45,10 @@ def adopt_earlier(context: Context) -> None:
 
 
 def deliver(sets: Sequence[tuple[Context, Sequence[Path]]]) -> list[Path]:
-    """Providers come first, so that no wheel is ever there without those that it needs."""
+    """Put the wheels in the output folder.
+
+    Providers come first, so that no wheel is ever there without those that it needs.
+    """
     out = sets[0][0].options.output_dir
     made = {wheel.name: (context, wheel) for context, wheels in sets for wheel in wheels}
     with _taking_turns(out):
@@ -137,7 +140,10 @@ def _note(context: Context, content: str, python: str) -> None:
 
 @contextmanager
 def _taking_turns(out: Path) -> Iterator[None]:
-    """Two builds that supersede each other could otherwise both take the other's wheel out."""
+    """Lock the output folder.
+
+    Two builds that supersede each other could otherwise both take the other's wheel out.
+    """
     descriptor = os.open(OwnedFolder(out).make(), os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)

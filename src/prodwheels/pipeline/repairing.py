@@ -67,7 +67,7 @@ def _libraries(wheel: Path) -> list[str]:
 
 
 def _rivals(grafted: Path, searched: Iterable[Path]) -> list[Path]:
-    """A grafted file, the links that lead to it, and each place where another could hide it."""
+    """The paths that decide a graft: its file, the links to it, and where another could hide it."""
     links = (path for path in grafted.parent.iterdir() if path.is_symlink())
     names = {grafted.name, *(link.name for link in links if link.resolve() == grafted)}
     return [folder / name for folder in (grafted.parent, *searched) for name in names]

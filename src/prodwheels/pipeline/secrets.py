@@ -21,7 +21,10 @@ _REFUSED = "held-a-secret"
 
 
 def refuse_secrets(context: Context, step: Step, wheel: Path) -> None:
-    """Reads nothing if the environment has no secret, or if this wheel has passed before."""
+    """Raise an error if a wheel holds a secret of the environment.
+
+    Reads nothing if the environment has no secret, or if this wheel has passed before.
+    """
     environment, folder = context.env(step), OwnedFolder(step.folder.root)
     wanted = _wanted(environment)
     # Unsetting the variable must not let the files that hold its value through.
@@ -78,7 +81,10 @@ def _wanted(environment: Mapping[str, str]) -> dict[str, list[str]]:
 
 
 def _is_needless(secret: Secret, secrets: list[Secret]) -> bool:
-    """Of a key's many lines we take two: each is one more pass, and the first are in every key."""
+    """Whether the search may leave a value out.
+
+    Of a key's many lines we take two: each is one more pass, and the first are in every key.
+    """
     texts = [other.text for other in secrets if other.variable == secret.variable]
     if not any("-----BEGIN" in text and secret.text in text for text in texts):
         return False

@@ -20,7 +20,9 @@ def digest(*inputs: object) -> str:
 
 
 def identities(files: Iterable[Path]) -> list[tuple[str, str]]:
-    """Differs after any change to the files, without reading them, but after a mere copy too.
+    """A digest of the files' metadata.
+
+    Differs after any change to the files, without reading them, but after a mere copy too.
 
     For a stage that is dear to run again, use `Context.contents`.
     """
@@ -38,7 +40,10 @@ def contents(files: Iterable[Path]) -> str:
 
 @cache
 def tool_digest() -> str:
-    """A newer prodwheels repairs and checks again, though it compiles nothing again."""
+    """A digest of prodwheels itself.
+
+    A newer prodwheels repairs and checks again, though it compiles nothing again.
+    """
     folders = (Path(resources.__file__).parent, resources.runtime_dir())
     return contents(file for folder in folders for file in folder.rglob("*.py"))
 

@@ -62,7 +62,7 @@ class VariantBuild:
         return preflight.check_targets(self.context)
 
     def prepare(self, probe: bool) -> list[Finding]:
-        """Everything short of compiling, and the problems that it shows."""
+        """Do everything short of compiling, and return the problems that it shows."""
         problems: list[Finding] = []
         steps = self.context.variant.steps
         available = {*self.wheels, *(canonicalize_name(step.recipe.name) for step in steps)}
@@ -78,13 +78,17 @@ class VariantBuild:
         return problems
 
     def gather_runtime(self) -> list[Finding]:
-        """Before the long build, so that a broken SDK or an unreachable index shows at once."""
+        """Make or download the GPU runtime's wheels.
+
+        Before the long build, so that a broken SDK or an unreachable index shows at once.
+        """
         toolchain = self.context.variant.toolchain
         if toolchain is None:
             return []
         owner = vendor(toolchain.backend)
         if self._runtime_source == "downloaded":
-            downloaded_runtime(self.context, toolchain, [f"{owner.runtime_libraries[0]}.so*"])
+            first = [f"{name}.so*" for name in owner.runtime_libraries[:1]]
+            downloaded_runtime(self.context, toolchain, first)
         elif self._runtime_source == "repacked":
             self._add(repacked_runtime(self.context, toolchain))
         if not owner.runtime_is_repacked:  # Published runtimes serve every GPU of their compiler.

@@ -29,7 +29,7 @@ def checkout_path(step: Step) -> Path:
 
 
 def build_system(step: Step) -> dict[str, Any]:
-    """That table of the project's pyproject.toml."""
+    """The `build-system` table of the project's pyproject.toml."""
     pyproject = checkout_path(step) / step.checkout.project_dir / "pyproject.toml"
     return dict(read_toml(pyproject).get("build-system", {})) if pyproject.is_file() else {}
 
@@ -72,7 +72,10 @@ def requirement_name(text: str) -> str:
 
 
 def without_dependencies(step: Step, requires: Iterable[str]) -> list[str]:
-    """A project that builds against torch must get this build's, never the index's."""
+    """The build requirements, less the packages that this build makes.
+
+    A project that builds against torch must get this build's, never the index's.
+    """
     ours = {canonicalize_name(name) for name in step.recipe.depends}
     return [text for text in requires if requirement_name(text) not in ours]
 

@@ -11,7 +11,7 @@ from prodwheels.recipe import Download
 def plan_downloads(
     downloads: Iterable[Download], env: Mapping[str, str], source_paths: Collection[str]
 ) -> tuple[PlannedDownload, ...]:
-    """Of two downloads with one name, the first counts."""
+    """List what a step's build downloads. Of two downloads with one name, the first counts."""
 
     def is_set(name: str) -> bool:
         return bool(env.get(name, "").strip()) and not is_false(env[name])

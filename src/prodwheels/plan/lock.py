@@ -82,7 +82,7 @@ def make_lock(request: Request, recipe_dirs: Sequence[Path]) -> Lock:
 
 
 def with_installed_requires(lock: Lock, plan: Plan) -> Lock:
-    """After a build: the exact packages that each of its venvs took from an index."""
+    """The lock, with the exact packages that each venv of a finished build took from an index."""
     requires = {
         f"{variant.backend}/{step.recipe.name}": _installed(step)
         for variant in plan.variants

@@ -11,7 +11,10 @@ ByPart = dict[str, tuple[Target, ...]]
 
 
 def required_parts(parts: list[Part], features: Mapping[str, FeaturePlan]) -> ByPart:
-    """A part is essential for a feature's targets if the user asked for it, or we compile it."""
+    """The optional parts that must serve some targets all the same.
+
+    A part is essential for a feature's targets if the user asked for it, or we compile it.
+    """
     return {
         part.name: feature.targets
         for part in parts

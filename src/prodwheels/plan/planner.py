@@ -16,7 +16,8 @@ def make_plan(request: Request) -> Plan:
     recipes = _in_dependency_order(request.recipes)
     groups = by_backend(request.targets)
     known = {name for recipe in recipes for name in recipe.features}
-    for name in request.features.keys() - known:
+    if unknown := request.features.keys() - known:
+        name = min(unknown)
         raise InputError(f"no recipe in this build has a feature '{name}'", suggest(name, known))
     if request.version_suffix and len(groups) > 1:
         raise InputError(
@@ -78,7 +79,10 @@ def _variant(
 
 
 def _refuse_unmet(request: Request, variants: tuple[VariantPlan, ...]) -> None:
-    """`=on` passes over a vendor that has no such feature, as long as some variant has it."""
+    """Raise InputError for a required feature that no variant has.
+
+    `=on` passes over a vendor that has no such feature, as long as some variant has it.
+    """
     steps = [step for variant in variants for step in variant.steps]
     for name, choice in request.features.items():
         plans = [step.features[name] for step in steps if name in step.features]

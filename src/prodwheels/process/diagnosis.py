@@ -32,7 +32,10 @@ _WIDEST = 400
 
 
 class FirstError:
-    """Feed it every line; `excerpt()` is then the first cause of failure, with its context."""
+    """Finds the first error in a build's output.
+
+    Feed it every line; `excerpt()` is then the first cause of failure, with its context.
+    """
 
     def __init__(self) -> None:
         self._cause: list[str] = []

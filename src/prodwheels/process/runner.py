@@ -109,7 +109,10 @@ def run_logged(
 
 
 def _redactor(command: Command, env: Mapping[str, str]) -> Callable[[str], str]:
-    """A program may print a password from its arguments on its own, out of its URL."""
+    """A function that hides the secrets of a command's arguments and environment.
+
+    A program may print a password from its arguments on its own, out of its URL.
+    """
     arguments = {f"argument {number}": str(word) for number, word in enumerate(command)}
     return redactor(os.environ, env, arguments)
 
@@ -153,7 +156,10 @@ def _started(
 
 @contextmanager
 def _ended_with_us(child: "subprocess.Popen[str]") -> Iterator[None]:
-    """An orphaned build would go on writing into the tree that the next run resumes."""
+    """Make sure that a child's process group ends when we do.
+
+    An orphaned build would go on writing into the tree that the next run resumes.
+    """
     command = ["/bin/sh", "-c", _WATCHDOG, "watchdog", str(child.pid)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, process_group=0) as watchdog:
         yield

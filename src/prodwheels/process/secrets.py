@@ -58,7 +58,7 @@ def is_secret_name(name: str) -> bool:
 
 
 def is_switch(value: str) -> bool:
-    """Values such as 1 and OFF are no secrets, whatever their name."""
+    """Whether a value is a switch such as 1 or OFF, which is no secret whatever its name."""
     return bool(_SWITCH.fullmatch(value))
 
 

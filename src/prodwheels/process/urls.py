@@ -33,7 +33,10 @@ def without_credentials(url: str) -> str:
 
 
 def _login(address: str) -> str:
-    """`address` is all that follows the scheme. An `@` may also be in its path: repo.git@v1."""
+    """Find the user and password in a URL.
+
+    `address` is all that follows the scheme. An `@` may also be in its path: repo.git@v1.
+    """
     authority = address.partition("/")[0]
     user, _, host = authority.rpartition("@")
     if ":" not in authority or (user and ":" not in user and re.search(r":\d+$", host)):

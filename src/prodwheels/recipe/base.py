@@ -17,7 +17,7 @@ BackendName = Annotated[str, AfterValidator(_backend)]
 
 
 class Table(BaseModel):
-    """Frozen, with keys spelled with hyphens, and no unknown key let through."""
+    """A table of a recipe: frozen, with keys spelled with hyphens, and no unknown key allowed."""
 
     model_config = ConfigDict(
         frozen=True, extra="forbid", alias_generator=lambda name: name.replace("_", "-")

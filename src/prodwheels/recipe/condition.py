@@ -63,7 +63,10 @@ class Situation:
 
 
 def in_range(version: str, specifier: str) -> bool:
-    """A checkout of 2.9.0a0 has 2.9's build system, so only the release number counts."""
+    """Whether a version is in a range.
+
+    A checkout of 2.9.0a0 has 2.9's build system, so only the release number counts.
+    """
     return SpecifierSet(specifier).contains(Version(version).base_version)
 
 
@@ -122,7 +125,10 @@ class Condition(Table):
         )
 
     def _source_fits(self, situation: Situation) -> bool:
-        """A checkout's shape beats its version, which a fork or a branch may state wrongly."""
+        """Whether the checkout has the files or the version that the condition asks for.
+
+        A checkout's shape beats its version, which a fork or a branch may state wrongly.
+        """
         if self.checkout_has and situation.source_paths is not None:
             return self.checkout_has in situation.source_paths
         return in_range(situation.version, self.version)

@@ -70,7 +70,10 @@ def _bound(value: Any, folder: str) -> Any:
 
 
 def _overlay(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
-    """Tables merge and values are replaced, but rules add up in the order that lets `top` win."""
+    """Lay one recipe's data over another's.
+
+    Tables merge and values are replaced, but rules add up in the order that lets `top` win.
+    """
     merged = dict(base)
     for key, value in top.items():
         below = base.get(key)

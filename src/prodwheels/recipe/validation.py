@@ -57,7 +57,10 @@ def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
 
 
 def _line_of(location: list[int | str], lines: list[str]) -> int:
-    """tomllib keeps no positions, so follow the keys down the text as far as they are found."""
+    """The line on which a key is set.
+
+    tomllib keeps no positions, so follow the keys down the text as far as they are found.
+    """
 
     def lines_with(pattern: str, start: int) -> list[int]:
         found = re.compile(rf"^[^#]*{pattern}")

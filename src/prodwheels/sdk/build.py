@@ -53,7 +53,7 @@ class SdkResult:
 
 
 def prefix_fingerprint(prefix: Path) -> str:
-    """Changes when the wheels would, without reading any library."""
+    """A digest that changes when the prefix's wheels would. It reads no library."""
     found = Prefix(prefix)
     # The package database stands for the system libraries that ROCm's need.
     files = (*found.files().values(), found.dpkg.root / "var/lib/dpkg/status")
@@ -76,7 +76,10 @@ def build_sdk(
     warn_of_gaps: bool = True,
     parts: Sequence[Part] | None = None,
 ) -> SdkResult:
-    """`roots` are short names or SONAMEs: only those libraries and what they use are shipped."""
+    """Turn a ROCm prefix into wheels.
+
+    `roots` are short names or SONAMEs: only those libraries and what they use are shipped.
+    """
     sdk_version, source = _parsed(version), Prefix(prefix)
     if not source.shared and output_dir.resolve().is_relative_to(source.path):
         raise InputError(

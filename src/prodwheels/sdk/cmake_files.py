@@ -97,7 +97,10 @@ def _naming_what_ships(text: str, shipped: set[str]) -> str:
 
 
 def _with_own_targets(text: str, package: str) -> str:
-    """ROCm 7.2's origami demands origami::origami of itself, and defines roc::origami."""
+    """Mend a package config that demands a target which it does not define.
+
+    ROCm 7.2's origami demands origami::origami of itself, and defines roc::origami.
+    """
     for demanded, name in _DEMANDED_TARGET.findall(text):
         defined = re.findall(rf"add_library\(([\w-]+{name}) ", package)
         if defined and demanded not in defined:

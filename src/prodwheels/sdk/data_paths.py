@@ -58,7 +58,10 @@ class DataPath:
 
 
 def find_data_paths(contents: Contents, prefix: Prefix) -> list[DataPath]:
-    """Also adds the data of foreign libraries to `contents`, and warns of paths with no cure."""
+    """Find the absolute paths at which libraries look for their data.
+
+    Also adds the data of foreign libraries to `contents`, and warns of paths with no cure.
+    """
     prefixes = {"/usr/", f"/{prefix.path.relative_to(prefix.dpkg.root)}/"} - {_DEFAULT_PREFIX}
     found = []
     for library in contents.binaries:
@@ -103,7 +106,10 @@ def _own_data(library: Binary, contents: Contents, start: str) -> Iterator[tuple
 
 
 def _clang_headers(comgr: Binary, contents: Contents) -> Iterator[tuple[str, str]]:
-    """A distribution's comgr takes stddef.h and the like from the system's clang, for hiprtc."""
+    """The clang headers that comgr needs as it runs.
+
+    A distribution's comgr takes stddef.h and the like from the system's clang, for hiprtc.
+    """
     if any(data.path.startswith(f"{LLVM}/lib/clang/") for data in contents.data):
         for named in _paths_under(comgr, "/usr/include/clang/"):
             yield named, site_path("core", LLVM)

@@ -14,7 +14,10 @@ def gap_warnings(
     targets: tuple[Gfx, ...],
     parts: Sequence[Part] | None = None,
 ) -> Iterator[str]:
-    """`libraries` maps file names to their code's targets, and `data` paths to their target."""
+    """Warn of each target that a library or its kernel data lacks.
+
+    `libraries` maps file names to their code's targets, and `data` paths to their target.
+    """
     kernel_files = {path: code for path, code in data.items() if code and is_essential_data(path)}
     absent: dict[Part, list[Gfx]] = {}
     for target in targets:

@@ -20,7 +20,7 @@ from prodwheels.wheelset.coverage import serves
 
 @dataclass(frozen=True)
 class Selection:
-    """With no targets, everything is selected."""
+    """The GPU code to keep. With no targets, everything is selected."""
 
     targets: tuple[Gfx, ...]
     compress: bool = False
@@ -60,7 +60,7 @@ def data_target(path: str) -> str:
 
 
 def processor_of(code: str) -> str:
-    """Empty for code that several processors share."""
+    """The processor that code is for, or "" if several share it."""
     processor = code.partition(":")[0]
     return "" if processor.endswith(("-generic", "x")) else processor
 
@@ -81,5 +81,5 @@ def served_processors(libraries: list[set[str]], data: set[str]) -> list[str]:
     """The processors that every library has code for; failing that, those that any has."""
     seen = {processor_of(code) for codes in (*libraries, data) for code in codes}
     named = sorted(processor for processor in seen if processor.startswith("gfx"))
-    candidates = named or sorted(KNOWN_GFX - set(GENERIC_GFX)) * bool(libraries)
+    candidates = sorted(KNOWN_GFX - set(GENERIC_GFX)) if libraries and not named else named
     return [p for p in candidates if all(serves(codes, Gfx(p)) for codes in libraries)] or named

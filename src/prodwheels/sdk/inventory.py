@@ -101,12 +101,15 @@ def version_key(name: str) -> list[int]:
 
 
 def _preference(copy: Binary, soname: str) -> tuple[int, bool, list[int]]:
-    """Of the files with one SONAME: the one that the loader would have found, else the newest."""
+    """Rank files with one SONAME: first the one that the loader would find, then the newest."""
     return -copy.path.count("/"), copy.name == soname, version_key(copy.name)
 
 
 def _read_binary(path: Path, name: str) -> Elf | None:
-    """None for a script, a static program, GPU code or detached debug information."""
+    """Read a host binary.
+
+    None for a script, a static program, GPU code or detached debug information.
+    """
     with path.open("rb") as file:
         try:
             if not (is_elf(file) or _VERSIONED_LIBRARY.fullmatch(name)):

@@ -19,7 +19,10 @@ _TENSILE_CODE = "*/library/*.co"
 
 
 def require_compression(inventory: Inventory) -> None:
-    """A HIP runtime that reads compressed bundles has their magic number in it."""
+    """Raise an error unless the HIP runtime reads compressed bundles.
+
+    A HIP runtime that reads compressed bundles has their magic number in it.
+    """
     runtimes = [binary for binary in inventory.binaries if binary.stem == "amdhip64"]
     if not runtimes or any(COMPRESSED_BUNDLE_MAGIC not in r.source.read_bytes() for r in runtimes):
         raise InputError(

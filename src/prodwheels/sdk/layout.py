@@ -53,7 +53,8 @@ def lay_out(
     devel: bool,
 ) -> list[Wheel]:
     """The wheels, each after those that it requires. `versions` are the SDK's and the wheels'."""
-    used = {"core", "libraries", *contents.packages_by_path().values(), *["devel"] * devel}
+    used = {"core", "libraries", *contents.packages_by_path().values()}
+    used |= {"devel"} if devel else set()
     parts = {name: _part(name) for name in PACKAGES if name in used}
     devices: dict[str, Wheel] = {}
     for binary in contents.binaries:

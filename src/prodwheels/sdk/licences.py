@@ -14,7 +14,7 @@ _COMMON = re.compile(r"usr/share/common-licenses/(\w(?:[\w.-]*\w)?)")
 
 
 def own_licence() -> dict[str, Path]:
-    """Ours, which covers the runtime."""
+    """prodwheels' licence, which covers the runtime."""
     path = runtime_dir().parent / "LICENSE"
     if not path.is_file():
         installed = metadata.files("prodwheels") or ()

@@ -23,7 +23,7 @@ _GPU_LIBRARY = re.compile(
 
 
 def import_alone(runner: Runner, wheel: Wheel, installer: str) -> tuple[Check, list[str]]:
-    """In a process of its own, so that no other package has loaded anything for it."""
+    """Import a package in a process of its own, where no other has loaded anything for it."""
     ending = runner.run({"packages": wheel.packages})
     return _outcome(f"import/{installer}/{wheel.name}", ending), ending.mapped
 
@@ -53,7 +53,10 @@ def import_orders(runner: Runner, variant: WheelGroup) -> Iterator[Check]:
 
 
 def old_toolkit(runner: Runner, variant: WheelGroup) -> Check:
-    """A second copy of each GPU library stands in for an older one, and must not be loaded."""
+    """Import with another toolkit on the library path.
+
+    A second copy of each GPU library stands in for an older one, and must not be loaded.
+    """
     name = "host/old-toolkit"
     files = (Path(top, n) for top, _, names in os.walk(_site_packages(runner)) for n in names)
     libraries = {file.name: file for file in files if _GPU_LIBRARY.fullmatch(file.name)}
@@ -95,8 +98,8 @@ def _outcome(name: str, ending: Ending, other_fault: str = "") -> Check:
     errors: Sequence[Mapping[str, str]] = ending.all("error")
     if fault := (errors[0]["reason"] if errors else ending.fault or other_fault):
         return Check(name=name, status="failed", reason=fault, seconds=ending.seconds)
-    for unable in ending.all("unable"):
-        return Check(name=name, status="not tested", reason=unable["reason"])
+    if unable := ending.all("unable"):
+        return Check(name=name, status="not tested", reason=unable[0]["reason"])
     return Check(name=name, status="passed", seconds=ending.seconds)
 
 
@@ -129,7 +132,7 @@ def _bytecode(site: Path, file: Path) -> list[Path]:
 
 
 def _link(source: Path, destination: Path) -> None:
-    """A hard link: through a symbolic one, `$ORIGIN/..` would lead back to the original."""
+    """Make a hard link: through a symlink, `$ORIGIN/..` would lead back to the original."""
     destination.parent.mkdir(parents=True, exist_ok=True)
     if not destination.exists():
         try:

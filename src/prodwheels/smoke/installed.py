@@ -81,9 +81,9 @@ def _test(
     broken = {wheel for wheel, (check, _) in imports.items() if check.status == "failed"}
     mapped = (file for _, mapped in imports.values() for file in mapped)
     libraries = hosts.gpu_libraries(runner, mapped, f"gpu-libraries/{_LABEL}")
-    if variant.backend != "cpu" or libraries.status != "not tested":
+    if variant.uses_gpus or libraries.status != "not tested":
         checks.append(libraries)
-    if variant.backend != "cpu" and not broken:
+    if variant.uses_gpus and not broken:
         checks += hosts.import_orders(runner, variant)
     for wheel in wheels:
         if wheel.name in suites and wheel not in broken:
@@ -117,7 +117,10 @@ def _refuse_old_python(environment: Survey, needs_pytest: bool) -> None:
 def _installed_wheels(
     paths: Sequence[Path], environment: Survey, options: SmokeOptions
 ) -> list[Wheel]:
-    """A folder may hold several variants, of which an environment has one."""
+    """Those of the given wheels that are installed.
+
+    A folder may hold several variants, of which an environment has one.
+    """
     releases = {(installed.name, _version(installed)) for installed in _all(environment)}
     found = []
     for wheel in map(read_wheel, paths):
@@ -175,7 +178,10 @@ def _distributions(
 
 
 def _packages(installed: Installed) -> tuple[str, ...]:
-    """An editable install's RECORD does not list its modules, and Debian's have no RECORD."""
+    """The packages that a distribution installs.
+
+    An editable install's RECORD does not list its modules, and Debian's have no RECORD.
+    """
     origin, top_level = installed.info / "direct_url.json", installed.info / "top_level.txt"
     is_editable = origin.is_file() and read_json(origin).get("dir_info", {}).get("editable")
     if installed.files and not is_editable:
@@ -193,7 +199,7 @@ def _version(installed: Installed) -> Version:
 
 
 def _listing_digest(installed: Installed) -> str:
-    """Stands in for the hash of a wheel that we do not have."""
+    """A digest of a distribution's file list, in place of the hash of a wheel that we lack."""
     return hashlib.sha256("\n".join((installed.pin, *installed.files)).encode()).hexdigest()
 
 

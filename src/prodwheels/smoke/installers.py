@@ -28,7 +28,10 @@ def pip_certificates() -> str | None:
 
 
 def install(installer: str, venv: Venv, wanted: Sequence[str], index: str, scratch: Path) -> None:
-    """`wanted` are paths or requirements. What they need besides comes from pip's own sources."""
+    """Install into an environment with pip or uv.
+
+    `wanted` are paths or requirements. What they need besides comes from pip's own sources.
+    """
     # The index goes in the environment: any user can read a command line, and a password in it.
     env = {**isolated_environment(), "TMPDIR": str(scratch), **(_with(index) if index else {})}
     if installer == "pip":
@@ -37,7 +40,7 @@ def install(installer: str, venv: Venv, wanted: Sequence[str], index: str, scrat
         command = [find_uv(), "pip", "install", "--python", str(venv.python), "--no-cache"]
         command += ["--index-strategy", "unsafe-best-match"]  # As pip does.
         settings = _pip_settings(env)
-        command += ["--no-index"] * _is_offline(settings)
+        command += ["--no-index"] if _is_offline(settings) else []
         for setting, (variable, separator) in _UV_VARIABLES.items():
             if value := settings.get(setting):
                 env.setdefault(variable, separator.join(value.split()) if separator else value)
@@ -58,7 +61,10 @@ def _is_offline(settings: Mapping[str, str]) -> bool:
 
 
 def _pip_settings(env: Mapping[str, str]) -> dict[str, str]:
-    """uv reads none of pip's settings, yet a machine's mirror is usually set only there."""
+    """pip's settings, to pass on to uv.
+
+    uv reads none of pip's settings, yet a machine's mirror is usually set only there.
+    """
     command = [sys.executable, "-m", "pip", "config", "list"]
     lines = process.run(command, env=env).stdout.splitlines()
     pairs = [line.partition("=") for line in lines]

@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from prodwheels.recipe.base import BackendName
 from prodwheels.smoke.stored import Stored
-from prodwheels.targets import Backend
 
 Status = Literal["passed", "failed", "not tested"]
 HOST = "cpu"  # The target of the checks that need no GPU.
@@ -36,7 +36,7 @@ class Install(BaseModel, frozen=True):
     """One variant's wheels, installed together."""
 
     name: str
-    backend: Backend
+    backend: BackendName
     wheels: dict[str, str]  # The SHA-256 of each: a result holds for these bytes only.
     targets: tuple[str, ...]  # GPUs.
     checks: tuple[Check, ...]

@@ -111,7 +111,7 @@ def gpus_to_test(
     gpus = find_gpus(variant.backend)
     # A GPU with no code of its own may run another's, or be the one that the set forgot.
     found = sorted(variant.targets | gpus.keys(), key=lambda name: (len(name), name))
-    return () if variant.backend == "cpu" else tuple(dict.fromkeys(asked or found)), gpus
+    return tuple(dict.fromkeys(asked or found)) if variant.uses_gpus else (), gpus
 
 
 def recorded(
@@ -132,7 +132,10 @@ def recorded(
 
 
 def _installable(wheels: Sequence[Wheel], options: SmokeOptions) -> list[Wheel]:
-    """Without a wheel that is the same release for another Python. Any other must install."""
+    """The variants that this Python can install.
+
+    Without a wheel that is the same release for another Python. Any other must install.
+    """
     tags = _tags(options.python)
     fitting = [w for w in wheels if not tags.isdisjoint(parse_wheel_filename(w.path.name)[3])]
     releases = {(wheel.name, wheel.version) for wheel in fitting}

@@ -33,7 +33,7 @@ def _target_globs(value: object) -> object:
 
 
 def _date(value: object) -> object:
-    """pydantic would read the number 20270131 as seconds since 1970."""
+    """Read a date. pydantic would read the number 20270131 as seconds since 1970."""
     if isinstance(value, date):
         return value
     try:

@@ -11,7 +11,7 @@ from prodwheels.recipe.validation import validate
 
 
 class Stored(BaseModel, frozen=True):
-    """Format 2 only adds fields, so one model reads both."""
+    """A versioned JSON file. Format 2 only adds fields, so one model reads both."""
 
     format_version: Literal[1, 2] = Field(default=1, alias="schema")
 

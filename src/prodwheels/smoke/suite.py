@@ -73,7 +73,10 @@ def recipe_checks(
 
 
 def _job(runner: Runner, path: Path, folder: Path, backend: Backend) -> dict[str, object]:
-    """On a copy, so that nothing is written beside the recipe and no conftest above it is read."""
+    """Make the job that runs one file of checks.
+
+    On a copy, so that nothing is written beside the recipe and no conftest above it is read.
+    """
     if not path.exists():
         raise InputError(f"there are no smoke checks at {path}", "Correct `smoke` in the recipe.")
     if path.is_dir():
@@ -93,7 +96,10 @@ def _job(runner: Runner, path: Path, folder: Path, backend: Backend) -> dict[str
 
 
 def _lend_pytest(runner: Runner) -> Path:
-    """Our own, which is pure Python: no index is needed, and no wheel of the set is replaced."""
+    """Make pytest importable in the environment under test.
+
+    Our own, which is pure Python: no index is needed, and no wheel of the set is replaced.
+    """
     folder = runner.scratch / "pytest"
     if folder.exists():
         return folder

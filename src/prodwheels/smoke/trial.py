@@ -29,7 +29,10 @@ class Trial:
     index: str
 
     def checks(self, thorough: bool) -> Iterator[Check]:
-        """Installers lay out the same files, so only one environment gets the long checks."""
+        """Run the checks of one install.
+
+        Installers lay out the same files, so only one environment gets the long checks.
+        """
         runner, variant = self.runner, self.variant
         yield (installed := self._install())
         if installed.status == "failed":
@@ -42,7 +45,7 @@ class Trial:
             return
         mapped = [file for _, files in imports for file in files]
         libraries = hosts.gpu_libraries(runner, mapped, f"gpu-libraries/{self.installer}")
-        has_gpu_code = variant.backend != "cpu" or libraries.status != "not tested"
+        has_gpu_code = variant.uses_gpus or libraries.status != "not tested"
         if has_gpu_code:
             yield libraries
         if thorough and importable:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from prodwheels.archive import WheelReader
 from prodwheels.scan import Contents, installed_path, scan_wheel
-from prodwheels.targets import Backend
+from prodwheels.targets import NO_GPU, Backend
 from prodwheels.wheelset.coverage import named_targets
 from prodwheels.wheelset.grouping import group_installs
 from prodwheels.wheelset.requirements import dependencies_of
@@ -16,7 +16,10 @@ from prodwheels.wheelset.wheel import WheelMetadata, metadata_of
 
 @dataclass(frozen=True, eq=False)
 class Wheel(WheelMetadata):
-    """For a distribution that was found installed, `path` is its dist-info."""
+    """A wheel, with the packages in it.
+
+    For a distribution that was found installed, `path` is its dist-info.
+    """
 
     packages: tuple[str, ...]  # What a user would import.
 
@@ -24,8 +27,12 @@ class Wheel(WheelMetadata):
 @dataclass
 class WheelGroup:
     wheels: dict[str, Wheel]  # By name, each before those that it requires.
-    backend: Backend = "cpu"
+    backend: Backend = NO_GPU
     targets: set[str] = field(default_factory=set)  # That its code is compiled for.
+
+    @property
+    def uses_gpus(self) -> bool:
+        return self.backend != NO_GPU
 
     @property
     def top(self) -> Wheel:

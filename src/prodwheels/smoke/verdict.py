@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from prodwheels.smoke.results import HOST, Check, Install, Results, Status
 from prodwheels.smoke.skips import Skip
-from prodwheels.targets import Target
+from prodwheels.targets import NO_GPU, Target
 
 # Nothing else runs after one of these fails, so skipping it would skip everything.
 _ESSENTIAL = ("install/", "import/")
@@ -39,7 +39,10 @@ def judge(
     baseline: Results | None = None,
     today: date | None = None,
 ) -> Verdict:
-    """`required` targets must have passed on a real GPU. `baseline` is the last good run."""
+    """Decide whether the results pass.
+
+    `required` targets must have passed on a real GPU. `baseline` is the last good run.
+    """
     today = today or datetime.now(UTC).date()
     valid = [skip for skip in skips if skip.expires >= today]
     installs = [
@@ -65,7 +68,7 @@ def judge(
             *(
                 f"{install.name} is for {install.backend}, but was tested for no GPU target"
                 for install in installs
-                if install.backend != "cpu" and not install.targets
+                if install.backend != NO_GPU and not install.targets
             ),
             *_needless(valid, results),
             *(_slower(results, baseline) if baseline else ()),
@@ -77,10 +80,10 @@ def judge(
 
 
 def _excused(check: Check, skips: Sequence[Skip]) -> Check:
-    if check.status == "failed" and not check.name.startswith(_ESSENTIAL):
-        for skip in (skip for skip in skips if skip.covers(check)):
-            reason = f"skipped until {skip.expires}: {skip.reason}"
-            return check.model_copy(update={"status": "not tested", "reason": reason})
+    may_be_skipped = check.status == "failed" and not check.name.startswith(_ESSENTIAL)
+    if may_be_skipped and (skip := next((skip for skip in skips if skip.covers(check)), None)):
+        reason = f"skipped until {skip.expires}: {skip.reason}"
+        return check.model_copy(update={"status": "not tested", "reason": reason})
     return check
 
 
@@ -145,7 +148,10 @@ def _slower(results: Results, baseline: Results) -> Iterator[str]:
 
 
 def _no_longer_run(results: Results, baseline: Results) -> Iterator[str]:
-    """A check that has begun to skip itself tells of a feature that the build has lost."""
+    """Report the checks that passed in the baseline and now skip.
+
+    A check that has begun to skip itself tells of a feature that the build has lost.
+    """
     before = dict(_times(baseline))
     for install in results.installs:
         tried = {check.target for check in install.checks if check.status != "not tested"}

@@ -183,7 +183,10 @@ def _change(recipe: Recipe, pin: Pin, tree: Path, options: FetchOptions) -> None
 
 
 def _repositories(tree: Path) -> list[Path]:
-    """Submodules first, innermost first: a parent records its children's commits."""
+    """A checkout's git repositories.
+
+    Submodules first, innermost first: a parent records its children's commits.
+    """
     listed = git(tree, "submodule", "--quiet", "foreach", "--recursive", "pwd").splitlines()
     return [*map(Path, reversed(listed)), tree]
 

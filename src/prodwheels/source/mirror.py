@@ -53,7 +53,10 @@ def _files(
     skipped: tuple[str, ...],
     followed: tuple[str, ...],
 ) -> Iterator[tuple[str, os.stat_result]]:
-    """`folder` is a real path. So is `followed`: the root, and each linked folder on the way."""
+    """List the files to copy.
+
+    `folder` is a real path. So is `followed`: the root, and each linked folder on the way.
+    """
     near = tuple(path for path in skipped if path.startswith(f"{folder}/"))
     for name in names:
         path = f"{folder}/{name}"

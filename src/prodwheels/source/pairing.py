@@ -12,7 +12,7 @@ from prodwheels.source.pins import default_pin, pinning_recipe
 
 
 def unpinned_warning(recipe: Recipe, checkouts: Mapping[str, Path]) -> str:
-    """For a project that got its default branch, where another checkout could have pinned it."""
+    """Warn of a project at its default branch, where another checkout could have pinned it."""
     leader = pinning_recipe(recipe)
     if leader not in checkouts:
         return ""
@@ -24,7 +24,10 @@ def unpinned_warning(recipe: Recipe, checkouts: Mapping[str, Path]) -> str:
 
 
 def unreleased_warning(recipe: Recipe, checkouts: Mapping[str, Path]) -> str:
-    """torch's pins are what its CI tested. The other projects cut their releases afterwards."""
+    """Warn that a pinned commit is not a release.
+
+    torch's pins are what its CI tested. The other projects cut their releases afterwards.
+    """
     leader, source = pinning_recipe(recipe), recipe.source
     tag = _release_tag(checkouts[leader])
     version_file = checkouts[recipe.name] / source.version_file
@@ -39,7 +42,7 @@ def unreleased_warning(recipe: Recipe, checkouts: Mapping[str, Path]) -> str:
 
 
 def left_behind_warning(recipe: Recipe, checkouts: Mapping[str, Path]) -> str:
-    """For a project that was checked out earlier, when the checkout that pins it has moved."""
+    """Warn of a project that was checked out earlier, when the checkout that pins it has moved."""
     folder = checkouts[recipe.name]
     if not is_repository(folder):
         return ""

@@ -66,7 +66,10 @@ class CrashRecorder:
         self._leaving = True
 
     def _uninstall(self) -> None:
-        """Callbacks die with the interpreter, before libraries' destructors run."""
+        """Remove the handlers.
+
+        Callbacks die with the interpreter, before libraries' destructors run.
+        """
         self._leaving = True
         if self._job["watch_exit"]:
             _libc.exit(0)  # So, to learn which destructor is at fault, run them now.

@@ -16,7 +16,7 @@ _CAP_DAC_OVERRIDE = 1 << 1
 
 
 def sibling(name: str) -> dict[str, Any]:
-    """By path: on sys.path, our modules could hide those of the wheels."""
+    """Load a module of this folder by path: on sys.path, ours could hide the wheels' modules."""
     return runpy.run_path(os.path.join(os.path.dirname(__file__), f"{name}.py"))
 
 
