@@ -28,5 +28,7 @@ def runtime_dir() -> Path:
 
 
 def work_dir(given: Path | None) -> Path:
+    if given:
+        return given.resolve()
     cache_home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return (given or cache_home / "prodwheels").resolve()
+    return (cache_home / "prodwheels").resolve()
