@@ -83,7 +83,8 @@ def test_the_manuals_example(tmp_path, capsys):
 def test_every_flag_is_a_keyword_of_the_same_name(name):
     (commands,) = build_parser([name])._subparsers._group_actions
     actions = commands.choices[name]._actions
-    flags = {action.dest for action in actions if action.option_strings} - {"help", "json", "debug"}
+    flags = {action.dest for action in actions if action.option_strings}
+    flags -= {"help", "json", "debug", "verbose"}  # They only choose what is printed.
     parameters = inspect.signature(getattr(api, name.replace("-", "_"))).parameters.values()
     keywords = {one.name for one in parameters if one.kind == one.KEYWORD_ONLY} - {"progress"}
     shared = {"plan": (api.PlanFlags, PlanOptions), "build": (api.BuildFlags, BuildCommandOptions)}

@@ -39,8 +39,10 @@ def run(args: argparse.Namespace, output: Output) -> int:
 
 
 def _render(result: "BuildResult", output_dir: Path, console: "Console") -> None:
-    for finding in result.warnings:
-        console.print(f"{finding.severity}: {finding.line}", style="yellow")
+    from prodwheels.wheelset.findings import group_findings
+
+    for entry in group_findings(result.warnings):
+        console.print(f"{entry.severity}: {entry.line}", style="yellow")
     if compiles := result.cache_counts.total():
         hits = result.cache_counts["hits"]
         console.print(f"Compiler cache: {hits} of {compiles} compiles hit ({hits / compiles:.0%})")

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-_NOT_FOR_THE_API = ("command", "run", "json", "debug")
+_NOT_FOR_THE_API = ("command", "run", "json", "debug", "verbose")
 
 
 def keywords(args: argparse.Namespace) -> dict[str, Any]:

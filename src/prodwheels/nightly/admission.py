@@ -3,13 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from prodwheels.check import CheckReport, Finding
+from prodwheels.check import CheckReport
 from prodwheels.errors import ProdwheelsError
 from prodwheels.plan.versions import QUICK_LABEL
-
-
-def described(finding: Finding) -> str:
-    return ": ".join(filter(None, (finding.code, finding.wheel, finding.file, finding.message)))
+from prodwheels.wheelset.findings import bulleted
 
 
 def refuse_rehearsals(wheels: Sequence[Path], how_to_allow: str) -> None:
@@ -23,8 +20,7 @@ def refuse_rehearsals(wheels: Sequence[Path], how_to_allow: str) -> None:
 def refuse_unless_checked(report: CheckReport) -> None:
     errors = [finding for finding in report.findings if finding.severity == "error"]
     if errors:
-        listing = "\n".join(f"* {described(error)}\n  Fix: {error.fix}" for error in errors)
         raise ProdwheelsError(
-            f"the set fails `check`, so nothing was published:\n{listing}",
+            f"the set fails `check`, so nothing was published:\n{bulleted(errors)}",
             "Give the whole set, with the wheels that provide its libraries.",
         )

@@ -9,7 +9,7 @@ from prodwheels.check import CheckReport, Demands, Finding, check_wheels
 from prodwheels.diff import Change, Summary, compare, summarize
 from prodwheels.errors import ProdwheelsError
 from prodwheels.nightly import publishing
-from prodwheels.nightly.admission import described, refuse_rehearsals
+from prodwheels.nightly.admission import refuse_rehearsals
 from prodwheels.nightly.context import NightlyRun
 from prodwheels.nightly.demands import RequiredTests, build_problems, required_tests
 from prodwheels.nightly.grid import target_rows
@@ -29,6 +29,7 @@ from prodwheels.parts import bundled_parts
 from prodwheels.process.redact import redacted
 from prodwheels.smoke import Results, Verdict, judge, merge
 from prodwheels.targets import by_backend
+from prodwheels.wheelset.findings import group_findings
 
 _FILE_CHANGES_KEPT = 15
 _VERSIONED = (".dist-info/METADATA", ".dist-info/RECORD")
@@ -111,8 +112,9 @@ class _Gate:
                 gpu_code=any(recipe.kernels for recipe in recipes),
             ),
         )
-        errors = [described(f) for f in self.report.findings if f.severity == "error"]
-        others = len(self.report.findings) - len(errors)
+        entries = group_findings(self.report.findings)
+        errors = [entry.line for entry in entries if entry.severity == "error"]
+        others = len(entries) - len(errors)
         return _stage("check", errors, f"errors: {len(errors)}, warnings: {others}")
 
     def compare(self) -> Stage:

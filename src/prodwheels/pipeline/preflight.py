@@ -18,7 +18,7 @@ from prodwheels.pipeline.proof import findings_of
 from prodwheels.pipeline.stamps import Stamps, digest
 from prodwheels.plan import Plan, Step
 from prodwheels.toolchain import listed_targets, try_compile
-from prodwheels.wheelset.findings import Finding
+from prodwheels.wheelset.findings import Finding, group_findings
 
 
 def obstacle(message: str, fix: str) -> Finding:
@@ -123,7 +123,7 @@ def check_coverage(context: Context, sdk: Sequence[Path]) -> tuple[list[Finding]
     # A finding about the whole set must wait for the whole set.
     errors = [finding for finding in findings if finding.severity == "error" and finding.file]
     absences = [finding for finding in findings if finding.code == "missing-part"]
-    return [obstacle(error.line, error.fix) for error in errors], absences
+    return [obstacle(entry.line, entry.fix) for entry in group_findings(errors)], absences
 
 
 def check_python(step: Step) -> list[Finding]:

@@ -12,7 +12,7 @@ from prodwheels.plan import Step
 from prodwheels.scan import scan_wheel
 from prodwheels.vendors import vendor
 from prodwheels.wheelset.coverage import serves
-from prodwheels.wheelset.findings import Finding
+from prodwheels.wheelset.findings import Finding, bulleted
 
 
 def verify_features(context: Context, step: Step, wheel: Path) -> None:
@@ -50,7 +50,7 @@ def findings_of(
     external = [name for step in variant.steps for name in step.allow_external]
     external += context.options.allow_external
     waive = [*(text for step in variant.steps for text in step.waive), *context.options.waive]
-    targets = [target for target in variant.targets if vendor(target.backend).has_gpus]
+    targets = [target for target in variant.targets if target.is_gpu]
     own_parts = [part for step in variant.steps for part in step.recipe.optional_parts()]
     demands = Demands(
         strict=True,
@@ -76,9 +76,9 @@ def check_set(context: Context, wheels: Sequence[Path]) -> list[Finding]:
     """The warnings of `check` on the whole set. An error stops the build."""
     variant, findings = context.variant, findings_of(context, "check", wheels)
     if errors := [finding for finding in findings if finding.severity == "error"]:
-        listing = "\n".join(f"* {e.line}\n  Fix: {e.fix}" for e in errors)
         raise ProdwheelsError(
-            f"the {variant.backend} wheels fail `check`, so none was delivered:\n{listing}",
+            f"the {variant.backend} wheels fail `check`, so none was delivered:\n"
+            f"{bulleted(errors)}",
             f"They are under {variant.folder}. Mend the cause and run the build again.",
         )
     return findings
