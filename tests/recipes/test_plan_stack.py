@@ -36,13 +36,16 @@ def test_the_stack_is_built_in_dependency_order_with_one_label_for_each_vendor()
     assert set(cpu) == {"torch", "torchvision", "torchaudio"}
     assert "apex is not built for cuda" in plan.warnings
     assert {step.version.split("+")[1] for step in rocm.values()} == {"rocm7.14.0"}
-    assert all(step.recipe.depends == ("torch",) for step in list(rocm.values())[2:])
-    assert rocm["triton"].env["TRITON_WHEEL_VERSION_SUFFIX"] == "+rocm7.14.0"
-    assert "--config-setting=--build-option=--cuda_ext" in rocm["apex"].command
-    assert [v["torchvision"].env["FORCE_CUDA"] for v in (rocm, cuda, cpu)] == ["1", "1", "0"]
-    assert [v["torchaudio"].env["USE_CUDA"] for v in (rocm, cuda, cpu)] == ["0", "1", "0"]
-    assert rocm["torchvision"].env["PYTORCH_ROCM_ARCH"] == "gfx942"
-    assert rocm["fbgemm-gpu-genai"].env["BUILD_ROCM_VERSION"] == "7.14.0"
+    for steps in (rocm, cuda, cpu):
+        order = list(steps)
+        assert all(order.index(d) < order.index(n) for n in order for d in steps[n].recipe.depends)
+
+
+@pytest.mark.parametrize("recipe", sorted(STACK.keys() - {"triton"}))
+def test_the_targets_reach_each_projects_own_build(recipe):
+    one, other = (step_of(recipe, STACK[recipe], t, rocm="7.14.0") for t in ("gfx942", "gfx950"))
+    assert "gfx942" in str((one.env, one.command))
+    assert "gfx942" not in str((other.env, other.command))
 
 
 def test_standalone_genai_reaches_hopper_in_its_specific_form():

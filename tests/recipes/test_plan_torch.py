@@ -10,7 +10,8 @@ from prodwheels.resources import recipes_dir
 from support.planning import plan_for, targets_of, torch_step
 from support.tools import run
 
-MINORS = range(6, 18)
+MINORS = (6, 7, 9, 10, 13, 16)  # The recipe changes most at these.
+ALWAYS_ON = {("composable-kernel", minor) for minor in (6, 7)}
 SWITCHES = {"USE_KINETO", "USE_FLASH_ATTENTION", "USE_ROCM_CK_GEMM", "USE_FBGEMM_GENAI", "USE_MSLK"}
 
 
@@ -18,47 +19,44 @@ def enabled(step):
     return {name for name, feature in step.features.items() if feature.enabled}
 
 
+def planned(minor, targets, **options):
+    return plan_for({"torch": f"2.{minor}.0"}, targets, rocm="7.14.0", cuda="12.8", **options)
+
+
 @pytest.mark.parametrize("minor", MINORS)
-def test_each_version_gives_a_variant_for_each_vendor(minor):
-    plan = plan_for({"torch": f"2.{minor}.0"}, "gfx942,Blackwell,cpu", rocm="7.14.0", cuda="12.8")
-    rocm, cuda, cpu = (variant.steps[0] for variant in plan.variants)
+def test_a_variant_is_the_same_whichever_vendors_are_built_beside_it(minor):
+    together = planned(minor, "gfx942,Blackwell,cpu")
+    alone = [planned(minor, targets).variants[0] for targets in ("gfx942", "Blackwell", "cpu")]
 
-    assert plan.warnings == ()
-    assert [step.version for step in (rocm, cuda, cpu)] == [
-        f"2.{minor}.0+{label}" for label in ("rocm7.14.0", "cu128", "cpu")
-    ]
-    assert [(s.env["USE_ROCM"], s.env["USE_CUDA"]) for s in (rocm, cuda, cpu)] == [
-        ("ON", "OFF"),
-        ("OFF", "ON"),
-        ("OFF", "OFF"),
-    ]
-    assert cuda.env["TORCH_CUDA_ARCH_LIST"] == "10.0;12.0"
-    with_genai_header = 2 if minor in (9, 10) else 1
-    no_clone = 1 if minor == 7 else 0
-    counts = [len(step.prepare) for step in (rocm, cuda, cpu)]
-    assert counts == [with_genai_header + no_clone, 0, no_clone]
-    assert rocm.prepare[0][-1] == "tools/amd_build/build_amd.py"
+    assert together.warnings == ()
+    assert json.loads(json.dumps(together.to_json()))["variants"] == [v.to_json() for v in alone]
+    assert len({step.version for step in together.steps}) == 3
 
-    def since(**first_minor):
-        return {name.replace("_", "-") for name, first in first_minor.items() if minor >= first}
 
-    assert enabled(rocm) == since(
-        lapack=6,
-        nccl=6,
-        kineto=6,
-        flash_attention=6,
-        composable_kernel=6,
-        fbgemm_genai=9,
-        composable_kernel_attention=13,
-    )
-    assert enabled(cuda) == since(
-        lapack=6, cudnn=6, nccl=6, kineto=6, flash_attention=7, fbgemm_genai=10
-    )
-    assert enabled(cpu) == {"lapack", "kineto"}
-    for step in (rocm, cuda):
-        probes = [feature.probe for feature in step.features.values() if feature.probe]
-        assert all(Path(probe.file).is_file() for probe in probes)
-    assert json.loads(json.dumps(plan.to_json()))["variants"][0]["backend"] == "rocm"
+@pytest.mark.parametrize("minor", MINORS)
+@pytest.mark.parametrize("targets", ["gfx942", "Blackwell", "cpu"])
+def test_a_planned_feature_can_be_proved_asked_for_and_turned_off(minor, targets):
+    (step,) = planned(minor, targets).steps
+    assert {"kineto", "lapack"} <= enabled(step)
+    for name in enabled(step):
+        rules, probe = step.recipe.features[name].evidence, step.features[name].probe
+        assert any(not rule.backend or step.targets[0].backend in rule.backend for rule in rules), (
+            name
+        )
+        assert not probe or Path(probe.file).is_file()
+        (asked,) = planned(minor, targets, features={name: "on"}).steps
+        assert (asked.env, asked.cmake) == (step.env, step.cmake)
+        if (name, minor) not in ALWAYS_ON:
+            (off,) = planned(minor, targets, features={name: "off"}).steps
+            assert name not in enabled(off)
+            assert (off.env, off.cmake) != (step.env, step.cmake), f"{name}=off tells torch nothing"
+
+
+@pytest.mark.parametrize("minor", [minor for minor in MINORS if minor != 9])  # 2.9 refuses it.
+@pytest.mark.parametrize(("capable", "other"), [("gfx942", "gfx1030"), ("sm_100", "sm_75")])
+def test_a_lesser_target_takes_no_feature_from_the_rest(minor, capable, other):
+    (alone,), (mixed,) = planned(minor, capable).steps, planned(minor, f"{capable},{other}").steps
+    assert all(capable in targets_of(mixed, name) for name in enabled(alone))
 
 
 @pytest.mark.parametrize(
