@@ -39,3 +39,15 @@ def test_ptx_that_is_newer_than_the_table_needs_a_newer_driver():
 def test_the_driver_for_a_runtime(soname, driver):
     need = vendor("cuda").driver_for_runtime(soname)
     assert (need and need.version) == driver
+
+
+def test_a_forward_compatibility_package_stands_in_for_the_driver(tmp_path, monkeypatch):
+    smi = tmp_path / "nvidia-smi"
+    smi.write_text("#!/bin/sh\necho 535.104.05")
+    smi.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    assert vendor("cuda").driver_version() == "535.104.05"
+    (tmp_path / "libcuda.so.580.65.06").touch()
+    (tmp_path / "libcuda.so.1").symlink_to("libcuda.so.580.65.06")
+    assert vendor("cuda").driver_version() == "580.65.06"

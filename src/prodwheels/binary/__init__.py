@@ -9,13 +9,21 @@ from prodwheels.binary.bundle import (
     BundleEntry,
     read_bundles,
 )
+from prodwheels.binary.code_object import CodeObject, is_ptx, read_code_object, read_ptx
 from prodwheels.binary.elf import Elf, is_elf, read_elf, section_region
-from prodwheels.binary.fatbin import CUDA_SECTION, FATBIN_MAGIC, FatbinEntry, read_fatbins
+from prodwheels.binary.fatbin import (
+    CUDA_SECTION,
+    FATBIN_MAGIC,
+    FatbinEntry,
+    read_fatbin,
+    read_fatbins,
+)
 from prodwheels.binary.kernel_data import (
     KernelName,
     is_essential_data,
     kernel_data_name,
     short_name,
+    tensile_index,
 )
 from prodwheels.binary.kpack import (
     KPACK_MAGIC,
@@ -42,6 +50,7 @@ __all__ = [
     "Allowance",
     "Bundle",
     "BundleEntry",
+    "CodeObject",
     "Elf",
     "FatbinEntry",
     "FormatError",
@@ -57,13 +66,18 @@ __all__ = [
     "UnsupportedFormat",
     "is_elf",
     "is_essential_data",
+    "is_ptx",
     "kernel_data_name",
     "read_bundles",
+    "read_code_object",
     "read_elf",
+    "read_fatbin",
     "read_fatbins",
     "read_kpack",
     "read_kpack_reference",
+    "read_ptx",
     "read_symbols",
     "section_region",
     "short_name",
+    "tensile_index",
 ]

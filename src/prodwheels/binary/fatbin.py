@@ -51,14 +51,20 @@ def read_fatbins(section: Region) -> Iterator[tuple[FatbinEntry, ...]]:
     """The entries of each fat binary in a section or a file. Only headers are read."""
     offset = 0
     while (offset := section.skip_padding(offset)) < section.size:
-        what = f"the fat binary at byte {section.start + offset}"
-        if section.peek(offset, 4) != FATBIN_MAGIC:
-            raise UnsupportedFormat(f"{what} is of no known format")
-        _, version, header_size, size = section.unpack(_HEADER, offset, what)
-        if version != 1 or header_size < _HEADER.size:
-            raise UnsupportedFormat(f"{what} has version {version} and a {header_size}-byte header")
-        yield tuple(_entries(section.part(offset + header_size, size, what), what))
-        offset += header_size + size
+        size, entries = read_fatbin(section, offset)
+        yield tuple(entries)
+        offset += size
+
+
+def read_fatbin(section: Region, offset: int) -> tuple[int, Iterator[FatbinEntry]]:
+    """The size of the fat binary at an offset, and its entries."""
+    what = f"the fat binary at byte {section.start + offset}"
+    if section.peek(offset, 4) != FATBIN_MAGIC:
+        raise UnsupportedFormat(f"{what} is of no known format")
+    _, version, header_size, size = section.unpack(_HEADER, offset, what)
+    if version != 1 or header_size < _HEADER.size:
+        raise UnsupportedFormat(f"{what} has version {version} and a {header_size}-byte header")
+    return header_size + size, _entries(section.part(offset + header_size, size, what), what)
 
 
 def _entries(body: Region, what: str) -> Iterator[FatbinEntry]:

@@ -10,6 +10,8 @@ _TARGET = re.compile(
     r"(?<![a-z0-9])(gfx\d+(?:-\d)?-generic|gfx(?:[6-9]\d|1\d\d)[0-9a-fx])"
     r"((?:[-_:](?:xnack|sramecc)[+-])*)"
 )
+# The file that Tensile opens first. Each other file of its folder is found through it.
+_INDEX = re.compile(r"TensileLibrary(?:_lazy)?(?:_(gfx[^_.]+))?\.(?:dat|yaml)(?:\.zlib)?")
 
 
 class KernelName(NamedTuple):
@@ -34,6 +36,14 @@ def is_essential_data(path: str) -> bool:
     """Whether a file holds kernels that its library has no other way to get."""
     is_image = path.endswith(".aks2") or ("aotriton.images/" in path and path.endswith(".zip"))
     return is_image or "/TensileLibrary" in f"/{path}"
+
+
+def tensile_index(path: str) -> KernelName | None:
+    """The folder and target that a Tensile index is for; the target is empty if it is for all."""
+    folder, _, name = path.rpartition("/")
+    if not _INDEX.fullmatch(name):
+        return None
+    return kernel_data_name(path) or KernelName(folder, "")
 
 
 def short_name(library: str) -> str:

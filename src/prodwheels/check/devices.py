@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from prodwheels.check.install import Install
 from prodwheels.scan import WheelReport
 from prodwheels.targets import Gfx, Target
-from prodwheels.wheelset.coverage import serves
+from prodwheels.wheelset.coverage import named_targets, serves
 from prodwheels.wheelset.findings import Finding, listing
 from prodwheels.wheelset.requirements import extras_of
 
 
 def check_device_wheels(install: Install, targets: Sequence[Target]) -> Iterator[Finding]:
     """Kernels that are in the set do no good unless pip installs them."""
-    devices = [w for w in install.wheels if w.kernel_data and not install.libraries[w]]
+    devices = [w for w in install.wheels if _codes(w) and not install.libraries[w]]
     if not devices:
         return
     folders = {w: {path.partition("/")[0] for path in install.paths[w]} for w in install.wheels}
@@ -28,6 +28,7 @@ def check_device_wheels(install: Install, targets: Sequence[Target]) -> Iterator
             if device not in pulled and folders[device] & hosts and _serves(device, gpus)
         ]
 
+    yield from _family_wheels(install, devices)
     fix = "Require it, directly or through an extra."
     for wheel in install.wheels:
         for extra in sorted(
@@ -43,9 +44,39 @@ def check_device_wheels(install: Install, targets: Sequence[Target]) -> Iterator
             yield _error(wheel, message, fix)
 
 
+def _family_wheels(install: Install, devices: Sequence[WheelReport]) -> Iterator[Finding]:
+    """A GPU's wheel is also installed by name, and must then bring what its family shares."""
+    gpus = {d: named_targets(_codes(d)) for d in devices}
+    families = [device for device in devices if not gpus[device]]
+    for device in devices:
+        pulled = install.pulled_in(device, [])
+        for gpu in gpus[device]:
+            present = {name for wheel in pulled for name in _kernels_for(wheel, gpu)}
+            tops = {name.partition("/")[0] for name in install.paths[device]}
+            for family in families:
+                is_related = any(path.partition("/")[0] in tops for path in install.paths[family])
+                if is_related and _kernels_for(family, gpu) - present:
+                    message = (
+                        f"it does not require {family.name}, which holds the kernels that "
+                        "its GPU shares with others, so installing it by name leaves them out"
+                    )
+                    fix = f"Add `Requires-Dist: {family.name}=={family.version}` to it."
+                    yield _error(device, message, fix)
+
+
+def _kernels_for(wheel: WheelReport, gpu: Target) -> set[str]:
+    """The essential folders, and the split libraries, that a wheel has a GPU's code for."""
+    data = wheel.kernel_data
+    folders = {d.path for d in data if d.essential and serves(d.code.counts, gpu)}
+    return folders | {key for d in data for key, codes in d.kpack.items() if serves(codes, gpu)}
+
+
+def _codes(device: WheelReport) -> list[str]:
+    return [code for data in device.kernel_data if not data.loose for code in data.code.counts]
+
+
 def _serves(device: WheelReport, gpus: Iterable[Target]) -> bool:
-    codes = [code for data in device.kernel_data for code in data.code.counts]
-    return not gpus or any(serves(codes, gpu) for gpu in gpus)
+    return not gpus or any(serves(_codes(device), gpu) for gpu in gpus)
 
 
 def _error(wheel: WheelReport, message: str, fix: str) -> Finding:

@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 
+from prodwheels.check.claims import Claims, is_bundled
 from prodwheels.check.demands import Demands
 from prodwheels.check.imports import ImportSimulation
 from prodwheels.check.model import Code, Coverage
@@ -16,13 +17,20 @@ from prodwheels.wheelset.coverage import GpuCodeFile, Shortfall
 from prodwheels.wheelset.findings import Finding, Severity, error_if, listing
 
 _SHOWN = 12
+_IF_CALLED = "if those kernels are called on that GPU"
 
 
 def coverage_of(contents: Contents, targets: Sequence[Target]) -> list[Coverage]:
     """The table of target by file for one wheel or library, with no regard to any other."""
     wheel = contents.path.name if isinstance(contents, WheelReport) else ""
+    binaries = contents.binaries
+    embedded = {
+        b.path: b.embedded_code for b in binaries if b.embedded_code.runs and not b.code.runs
+    }
     files = [(b.path, b.code, True) for b in contents.binaries if b.code.fat_binaries]
-    files += [(data.path, data.code, False) for data in contents.kernel_data]
+    files = [row for row in files if row[1].runs or row[0] not in embedded]
+    files += [(path, code, False) for path, code in embedded.items()]
+    files += [(data.path, data.code, False) for data in contents.kernel_data if data.code.counts]
     return [
         Coverage(wheel, path, {str(t): coverage.cover(code, t, path, is_library) for t in targets})
         for path, code, is_library in files
@@ -36,29 +44,34 @@ class TargetCheck:
         self, imports: ImportSimulation, asked: Sequence[Target], demands: Demands
     ) -> None:
         install = imports.install
-        self.asked, self._demands = asked, demands
+        self.asked, self._demands, self._install = asked, demands, install
         self._wheel_of: dict[Binary | KernelData, WheelReport] = {
             source: wheel
             for wheel in install.wheels
             for source in wheel.binaries + wheel.kernel_data
         }
-        self.files = coverage.gpu_code_files(
+        files = coverage.gpu_code_files(
             {library.path: binary for library, binary in install.binary_of.items()},
             [(installed_path(d.path), d) for wheel in install.wheels for d in wheel.kernel_data],
             demands.parts,
         )
+        self.files = [file for file in files if not self._is_internal(file)]
         self._unused = {install.binary_of[x] for x in unused_libraries(imports, demands.will_use)}
         self._own = [
             file
             for file in self.files
-            if file.is_library and self._wheel_of[file.source] not in install.suppliers
+            if file.is_library
+            and not file.on_demand
+            and self._wheel_of[file.source] not in install.suppliers
         ]
-        self.targets = list(asked) or _usual(self._own)
+        self._claims = Claims(imports, self.files, self._wheel_of)
+        self.targets = list(asked) or self._claims.targets
 
     def table(self) -> Iterator[Coverage]:
         columns = self.targets or _usual(self.files)
         for file in self.files:
-            if covers := {str(t): file.cover(t) for t in columns if t.backend == file.backend}:
+            shown = (t for t in columns if t.backend == file.backend and file.answers_for(t))
+            if covers := {str(target): file.cover(target) for target in shown}:
                 yield Coverage(self._wheel_of[file.source].path.name, file.source.path, covers)
 
     def findings(self) -> Iterator[Finding]:
@@ -69,81 +82,142 @@ class TargetCheck:
                 for part in shortfall.parts:
                     absent.setdefault(part, (file, []))[1].append(target)
             lacking = [target for target, shortfall in shortfalls.items() if shortfall.everything]
-            if file.lacks and (lacking or not file.part):
+            if file.lacks and (lacking or not (file.part or file.family)):
                 message = f"no wheel in the set holds {file.lacks}"
                 fix = "Add the device wheels, or the kernel files, for your targets to the set."
                 yield self._finding("missing-target", "error", file, message, fix)
             elif not file.lacks:
-                yield from self._missing(file, [t for t in lacking if t in self.targets])
+                yield from self._missing(file, lacking)
                 yield from self._partial(file, shortfalls)
                 yield from self._shadowed(file)
         for part, (file, targets) in absent.items():
             message = part.absence(coverage.in_order(targets))
             yield self._finding("missing-part", "warning", file, message, part.remedy)
+        yield from self._narrower_packages()
         yield from self._unused_files()
         yield from self._missing_ptx()
         yield from self._unrequested()
+
+    def _is_internal(self, file: GpuCodeFile) -> bool:
+        """Whether it is a runtime's or a tool's embedded helpers, which prove no package's GPUs."""
+        if not (file.is_library and file.on_demand):
+            return False
+        wheel = self._wheel_of[file.source]
+        is_foreign = wheel in self._install.suppliers or is_bundled(file, wheel)
+        return is_foreign and not vendor(file.backend).publishes(_display_name(file))
 
     def _is_used(self, file: GpuCodeFile) -> bool:
         libraries = [file.source] if file.is_library else file.readers
         return not libraries or not self._unused.issuperset(libraries)
 
+    def _required_of(self, file: GpuCodeFile) -> list[Target]:
+        if self.asked:
+            return [target for target in self.asked if target.backend == file.backend]
+        return (
+            [] if self._claims.is_special(file) else coverage.in_order(self._claims.binding(file))
+        )
+
     def _shortfalls(self, file: GpuCodeFile) -> dict[Target, Shortfall]:
-        targets = [target for target in self.targets if target.backend == file.backend]
-        if not self.asked and file.is_library and not file.part:
+        targets = self._required_of(file)
+        if not self.asked and file.is_library and not (file.part or file.on_demand):
             targets = coverage.in_order((*targets, *coverage.usual_targets(file.code)))
         return {target: self._shortfall(file, target) for target in targets}
 
     def _shortfall(self, file: GpuCodeFile, target: Target) -> Shortfall:
         return coverage.shortfall(file, target, lambda part: self._demands.needs(part, target))
 
+    def _condition(self, file: GpuCodeFile, target: Target) -> str:
+        """When a file's lack of a target matters; empty if the GPU plainly does not work."""
+        if any(not any(self._shortfall(one, target)) for one in self._claims.alternatives(file)):
+            return "if this build is the one that its package picks"
+        if file.on_demand:
+            others = [other for other in self.files if other.backend == file.backend]
+            is_all = all(o.on_demand and o.cover(target).status == "none" for o in others)
+            return "" if is_all and self.asked else "if the package loads these kernels on that GPU"
+        if file.only_speeds_up:
+            return "for speed"
+        if self._claims.is_special(file):
+            return "only for the extra kernels that it adds"
+        if not self.asked and self._claims.is_optional(file):
+            return "once something loads this file"
+        return ""
+
     def _missing(self, file: GpuCodeFile, lacking: list[Target]) -> Iterator[Finding]:
-        if not lacking:
-            return
-        names, held = listing(lacking, _SHOWN), _held(file.code.counts)
-        message = f"it has no {'code' if file.is_library else 'files'} for {names}, only {held}"
-        if not self.asked:
-            message += ", though other code in the set is built for that"
-        fix = f"Build it for {names}, add the wheel with its kernels, or drop the target."
+        required = self._required_of(file)
+        claimants = {} if self.asked else self._claims.binding(file)
         is_by_design = not self.asked and vendor(file.backend).picks_kernels_at_run_time
-        is_fault = not (file.only_speeds_up or is_by_design)
-        yield self._finding("missing-target", error_if(is_fault), file, message, fix)
+        alike: dict[tuple[str, str], list[Target]] = {}
+        for target in lacking:
+            when = self._condition(file, target) or (_IF_CALLED if is_by_design else "")
+            obstacle = file.obstacle(target)
+            if obstacle and (target in required or file.stubs):
+                message, severity = obstacle.reason + _it_matters(when), error_if(not when)
+                yield self._finding("missing-target", severity, file, message, obstacle.fix)
+            elif target in required:
+                claimant = claimants[target].name if claimants else ""
+                alike.setdefault((when, claimant), []).append(target)
+        for (when, claimant), targets in alike.items():
+            names, held = listing(targets, _SHOWN), _held(file.code.counts)
+            kind = "code" if file.is_library or file.on_demand else "files"
+            why = (f", though {claimant} is built for that" if claimant else "") + _it_matters(when)
+            message = f"it has no {kind} for {names}, only {held}{why}"
+            fix = f"Build it for {names}, add the wheel with its kernels, or drop the target."
+            cause = f"{names} will find no {kind} here{why}"
+            yield self._finding("missing-target", error_if(not when), file, message, fix, cause)
 
     def _partial(self, file: GpuCodeFile, shortfalls: dict[Target, Shortfall]) -> Iterator[Finding]:
+        is_strict = self._install.strict
+        may_pick = not (self.asked or is_strict) and vendor(file.backend).picks_kernels_at_run_time
         for target, shortfall in shortfalls.items():
             if gaps := shortfall.fat_binaries:
+                is_slip = coverage.gaps_are_faults(file, None if is_strict else target)
+                when = self._condition(file, target) or (
+                    _IF_CALLED if may_pick or not is_slip else ""
+                )
                 total = coverage.general_fat_binaries(file.code).total()
                 message = (
                     f"{gaps.total()} of its {total} fat binaries have no code for {target}, "
-                    f"only {_held(name for names in gaps for name in names)}"
+                    f"only {_held(name for names in gaps for name in names)}{_it_matters(when)}"
                 )
                 fix = (
                     f"Find the source files whose flags leave out {target}, and build them for it."
                 )
-                severity = error_if(coverage.gaps_are_faults(file))
-                yield self._finding("partial-target", severity, file, message, fix)
+                cause = f"{target} has no code in some of the fat binaries{_it_matters(when)}"
+                yield self._finding("partial-target", error_if(not when), file, message, fix, cause)
+
+    def _narrower_packages(self) -> Iterator[Finding]:
+        for file, targets, host in () if self.asked else self._claims.narrower_packages():
+            names = listing(targets, _SHOWN)
+            message = f"{names} can run {host.name}, but none of this wheel's kernels"
+            fix = f"Build it for {names} too, if it is to be used there."
+            yield self._finding("missing-target", "warning", file, message, fix)
 
     def _shadowed(self, file: GpuCodeFile) -> Iterator[Finding]:
         """Warn of code that names a feature, which the runtime prefers however little it holds."""
         sizes, asked = file.code.sizes, {str(target) for target in self.asked}
-        for name in sizes if file.is_library else ():
+        for name, archive in file.stubs.items():
+            if not any(target.serves(name) for target in self._shortfalls(file)):
+                message = f"{name} takes its kernels from {archive}, which lacks this library's"
+                fix = "Nothing, unless a GPU runs in that mode. Then build every library for it."
+                yield self._finding("missing-target", "warning", file, message, fix)
+        for name in sizes if file.is_library and not file.on_demand else ():
             processor = name.partition(":")[0]
-            if name != processor and processor in sizes and name not in asked:
+            if name != processor and processor in sizes and name not in (*asked, *file.stubs):
                 message = (
                     f"its {name} code ({sizes[name]:,} bytes) is chosen over its {processor} "
                     f"code ({sizes[processor]:,} bytes) wherever both can run"
                 )
                 fix = f"Build for {processor} alone, or for both settings of the feature."
-                yield self._finding("unrequested-target", "warning", file, message, fix)
+                cause = f"{name} code is chosen over {processor} code wherever both can run"
+                yield self._finding("unrequested-target", "warning", file, message, fix, cause)
 
     def _unused_files(self) -> Iterator[Finding]:
         """Warn once for each list of targets that unused libraries lack."""
         lacking: dict[str, list[GpuCodeFile]] = {}
         for file in self.files:
-            if not self._is_used(file) and not file.only_speeds_up:
-                shortfalls = self._shortfalls(file).items()
-                if targets := [t for t, found in shortfalls if any(found) and t in self.targets]:
-                    lacking.setdefault(listing(targets, _SHOWN), []).append(file)
+            required = [] if self._is_used(file) or file.only_speeds_up else self._required_of(file)
+            if targets := [target for target in required if any(self._shortfall(file, target))]:
+                lacking.setdefault(listing(targets, _SHOWN), []).append(file)
         for names, found in lacking.items():
             files = listing(map(_display_name, found), _SHOWN)
             message = f"kernels for {names} are missing from {files}, which nothing in the set uses"
@@ -153,11 +227,14 @@ class TargetCheck:
     def _missing_ptx(self) -> Iterator[Finding]:
         for target in (target for target in self.asked if target.needs_ptx):
             for file in (f for f in self._own if f.backend == target.backend and not f.part):
-                ptx = (name for name in file.code.counts if name.startswith("compute_"))
-                if not coverage.serves(ptx, target):
+                if file.answers_for(target) and not coverage.serves(_ptx(file), target):
                     message = f"it has no PTX for {target.base}, so later GPUs cannot run it"
                     fix = f"Build it for {target}, or ask for {target.names[-1]}."
-                    yield self._finding("missing-target", "error", file, message, fix)
+                    others = (name for one in self._claims.alternatives(file) for name in _ptx(one))
+                    is_spare = self._claims.is_special(file) or coverage.serves(others, target)
+                    yield self._finding(
+                        "missing-target", error_if(not is_spare), file, message, fix
+                    )
 
     def _unrequested(self) -> Iterator[Finding]:
         unwanted: dict[WheelReport, list[tuple[GpuCodeFile, str]]] = {}
@@ -176,14 +253,31 @@ class TargetCheck:
             yield self._finding("unrequested-target", "warning", found[0][0], message, fix)
 
     def _finding(
-        self, code: Code, severity: Severity, file: GpuCodeFile, message: str, fix: str
+        self,
+        code: Code,
+        severity: Severity,
+        file: GpuCodeFile,
+        message: str,
+        fix: str,
+        cause: str = "",
     ) -> Finding:
         wheel = self._wheel_of[file.source].path.name
-        return Finding(code, severity, wheel, file.source.path, message, fix)
+        return Finding(code, severity, wheel, file.source.path, message, fix, cause)
 
 
 def _usual(files: Sequence[GpuCodeFile]) -> list[Target]:
-    return coverage.in_order(t for file in files for t in coverage.usual_targets(file.code))
+    """The GPUs that these were built for. On-demand code counts only if there is no other."""
+    usual = [t for file in files if not file.on_demand for t in coverage.usual_targets(file.code)]
+    named = (name for file in files if file.on_demand for name in file.code.counts)
+    return coverage.in_order(usual) or coverage.named_targets(named)
+
+
+def _ptx(file: GpuCodeFile) -> list[str]:
+    return [name for name in file.code.counts if name.startswith("compute_")]
+
+
+def _it_matters(when: str) -> str:
+    return f"; that matters {when}" if when else ""
 
 
 def _held(codes: Iterable[str]) -> str:

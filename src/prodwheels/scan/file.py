@@ -9,10 +9,18 @@ from pathlib import Path
 from typing import IO
 
 from prodwheels import binary
-from prodwheels.binary import FormatError, ParseBudget, Region, TooCostly, UnsupportedFormat
+from prodwheels.binary import (
+    CodeObject,
+    FormatError,
+    ParseBudget,
+    Region,
+    TooCostly,
+    UnsupportedFormat,
+)
 from prodwheels.errors import InputError
 from prodwheels.parts import Part, parts_inside
 from prodwheels.scan import gpu, search
+from prodwheels.scan.embedded import embedded_code
 from prodwheels.scan.evidence import Rules
 from prodwheels.scan.optional_code import mark_optional
 from prodwheels.targets import Backend
@@ -26,7 +34,8 @@ _CODE_FILES: dict[bytes, CodeFormat] = {
     binary.FATBIN_MAGIC: "fatbin",
 }
 MAGICS = (binary.ELF_MAGIC, binary.KPACK_MAGIC, *_CODE_FILES)
-_TENSILE_USERS = ("librocblas", "libhipblaslt", "libhipsparselt")
+_HEAD = 1 << 16
+_FEW_CONSTANTS = 4 << 20
 
 
 def scan_library(
@@ -36,12 +45,12 @@ def scan_library(
     deep: bool = True,
     parts: Sequence[Part] | None = None,
 ) -> Contents:
-    """An ELF file, an offload bundle, a fat binary or a kpack archive. See `scan_wheel`."""
+    """An ELF file, an offload bundle, a fat binary, PTX or a kpack archive. See `scan_wheel`."""
     if not path.is_file():
         raise InputError(f"{path} is not a file", "Check the path.")
     try:
         with path.open("rb") as file:
-            if not file.read(max(map(len, MAGICS))).startswith(MAGICS):
+            if not _is_code(path.name, file.read(_HEAD)):
                 raise InputError(
                     f"{path} is neither an ELF file nor GPU code",
                     "Give a wheel, a shared library, an offload bundle or a kpack archive.",
@@ -55,8 +64,12 @@ def scan_library(
 
 def holds_code(name: str, head: bytes) -> bool:
     """Whether a wheel's member, which starts with these bytes, is for `scan_file`."""
-    is_code = head.startswith(MAGICS) or name.endswith(".kpack")
+    is_code = _is_code(name, head) or name.endswith(".kpack")
     return is_code and not binary.kernel_data_name(name)
+
+
+def _is_code(name: str, head: bytes) -> bool:
+    return head.startswith(MAGICS) or (name.endswith(".ptx") and binary.is_ptx(head))
 
 
 def scan_file(
@@ -70,7 +83,7 @@ def scan_file(
     parts: Sequence[Part] | None = None,
 ) -> Contents:
     """Damage is data, but a bomb raises TooCostly."""
-    image, unread = Region.whole(file), list[Unread]()
+    image, unread, loose = Region.whole(file), list[Unread](), list[KernelData]()
     budget = budget or ParseBudget(image.size)
     with _noting(unread, path):
         if not binary.is_elf(file):
@@ -82,7 +95,13 @@ def scan_file(
             found = _with_names(found, file, unread, budget)
             proofs = _proofs(found, file, evidence, unread, budget)
             found = replace(found, evidence=tuple(proofs))
-        return Contents((found,), (), tuple(dict.fromkeys(unread)))
+            with _noting(unread, path):
+                found = replace(found, embedded_code=embedded_code(found, file, budget))
+        elif deep and not found.elf.problems:
+            with _noting(unread, path):
+                if code_object := binary.read_code_object(image, budget):
+                    loose.append(_loose_file(code_object._replace(size=image.size), path, budget))
+        return Contents((found,), tuple(loose), tuple(dict.fromkeys(unread)))
     return Contents(unread=tuple(unread))
 
 
@@ -100,11 +119,19 @@ def _code_file(image: Region, path: str, budget: ParseBudget) -> KernelData:
         if head.startswith(magic):
             gpu.count_code(gpu.Container("", code_format, image), code, budget)
             return KernelData(path, code)
+    if path.endswith(".ptx") and (ptx := binary.read_ptx(image)):
+        return _loose_file(ptx, path, budget)
     if not head.startswith(binary.KPACK_MAGIC):
         raise UnsupportedFormat("it is not a kpack archive of any known format")
     contents = binary.read_kpack(image, budget)
     gpu.add_all(((list(sizes.items()), True) for sizes in contents.values()), code, budget)
     return KernelData(path, code, kpack=contents)
+
+
+def _loose_file(found: CodeObject, path: str, budget: ParseBudget) -> KernelData:
+    code = GpuCode()
+    gpu.add_objects([[found]], code, budget)
+    return KernelData(path, code, loose=True)
 
 
 def _with_gpu_code(
@@ -138,12 +165,15 @@ def _with_names(
             budget.spend(len(symbol.name))  # Names can overlap in the table.
             imports.add(symbol.name)
         found = replace(found, symbols=symbols)
-        if "dlopen" in imports:
+        constants, calls_dlopen = found.elf.section(".rodata"), "dlopen" in imports
+        # A name may also be handed to a helper that opens it.
+        if calls_dlopen or (constants and constants.size <= _FEW_CONSTANTS):
             names = search.library_names(search.constant_chunks(file, found.elf))
-            found = replace(found, library_names=names)
-        if posixpath.basename(found.path).startswith(_TENSILE_USERS):
-            marks = search.find_all(search.constant_chunks(file, found.elf), ["TensileLibrary"])
-            found = replace(found, reads_kernel_data=bool(marks))
+            found = replace(found, library_names=names, calls_dlopen=calls_dlopen)
+        for one in all_vendors():
+            mark = one.kernel_data_mark(posixpath.basename(found.path))
+            if mark and search.find_all(search.constant_chunks(file, found.elf), [mark]):
+                found = replace(found, reads_kernel_data=True, code_backend=one.name)
     return found
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple
 
 from prodwheels import binary
-from prodwheels.binary import Elf, FormatError, ParseBudget, Region, UnsupportedFormat
+from prodwheels.binary import CodeObject, Elf, FormatError, ParseBudget, Region, UnsupportedFormat
 from prodwheels.targets import Backend
 from prodwheels.vendors import all_vendors
 from prodwheels.vendors.base import CodeFormat
@@ -56,6 +56,19 @@ def add_all(fat_binaries: Iterable[_FatBinary], code: GpuCode, budget: ParseBudg
             raise UnsupportedFormat("it holds too many code objects or targets to list")
         code.add(fat_binary, has_kernels)
     return total
+
+
+def add_objects(groups: Iterable[list[CodeObject]], code: GpuCode, budget: ParseBudget) -> None:
+    """Add code that was found bare, or in fat binaries outside their section."""
+
+    def fat_binaries() -> Iterator[_FatBinary]:
+        for group in groups:
+            yield [(one.target, one.size) for one in group], any(one.has_kernels for one in group)
+            for one in group:
+                if one.ptx_version:
+                    code.note_ptx(one.target, one.ptx_version)
+
+    add_all(fat_binaries(), code, budget)
 
 
 def code_chunks(found: list[Container], budget: ParseBudget) -> Iterator[bytes]:

@@ -37,6 +37,13 @@ class Vendor(ABC):
     label_pattern: str
     # Prefixes of the SONAMEs that tie a binary to this vendor.
     runtime_libraries: tuple[str, ...] = ()
+    # The libraries that come with its driver, and that no wheel may ship.
+    driver_libraries: tuple[str, ...] = ()
+    # Prefixes of the environment variables that steer its runtime.
+    variable_prefixes: tuple[str, ...] = ()
+    # The module that loads its runtime's wheels, and the file in a package that calls that module.
+    runtime_module = ""
+    init_file = ""
     # A regular expression for the distributions that hold its runtime.
     runtime_wheel_pattern = ""
     # Prefixes of all the distributions that the vendor publishes.
@@ -44,6 +51,11 @@ class Vendor(ABC):
     # The ELF section that holds its GPU code, and the container that the code is in.
     code_section = ""
     code_format: CodeFormat | None = None
+    elf_machine = ""  # `Elf.machine` of its code objects.
+    # A regular expression for a GPU's name inside the name of a file or a folder.
+    gpu_name_pattern = ""
+    # A regular expression for the start of the file names of its own libraries.
+    library_pattern = ""
     # True if its libraries often leave some GPUs out on purpose, and test for them as they run.
     picks_kernels_at_run_time = False
     # True if `sdk` makes its runtime's wheels. Otherwise `runtime_requirements` are downloaded.
@@ -85,6 +97,22 @@ class Vendor(ABC):
 
     def is_own_library(self, file_name: str) -> bool:
         """Whether the vendor ships this library with separate kernels for each generation."""
+        return False
+
+    def publishes(self, file_name: str) -> bool:
+        """Whether a library is the vendor's, wherever it is bundled."""
+        return bool(self.library_pattern and re.match(self.library_pattern, file_name))
+
+    def kernel_data_mark(self, file_name: str) -> str:
+        """A string that this library holds if it was built to need a folder of kernel files."""
+        return ""
+
+    def code_named(self, gpu_name: str) -> str:
+        """The code that a match of `gpu_name_pattern` stands for."""
+        return gpu_name
+
+    def is_below(self, target: Target, codes: Iterable[str]) -> bool:
+        """Whether a GPU is older than all of this code, which may need what it does not have."""
         return False
 
     def is_runtime_wheel(self, distribution: str) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,6 +14,7 @@ from prodwheels.errors import InputError
 from prodwheels.gpus.catalogue import KNOWN_SM, SM_FAMILIES
 from prodwheels.gpus.nvidia import CODE_NAME, Sm
 from prodwheels.gpus.target import Target
+from prodwheels.manylinux import DRIVER_LIBRARIES
 from prodwheels.vendors.base import DriverNeed, Vendor, query
 
 if TYPE_CHECKING:
@@ -22,9 +24,6 @@ if TYPE_CHECKING:
 
 _FAMILIES = {name.lower(): members for name, members in SM_FAMILIES.items()}
 _TYPED = re.compile(r"(?:(sm|compute)[_-]?)?(\d{1,2})\.?(\d)([af]?)(-real|-virtual)?")
-_OWN_LIBRARIES = re.compile(
-    r"lib(cublas|cudnn|cufft|cufile|curand|cusolver|cusparse|cutensor|nccl|npp|nvinfer|nvjpeg|nvshmem)"
-)
 # Each PTX ISA version, the CUDA release that brought it, and that release's driver.
 _PTX_RELEASES = {
     (7, 0): ("11.0", 450),
@@ -49,6 +48,7 @@ _PTX_RELEASES = {
     (9, 1): ("13.1", 590),
     (9, 2): ("13.2", 595),
 }
+_DRIVER_VERSION = re.compile(r"\d{3,4}(\.\d+)+")
 _RUNTIME = re.compile(r"libcudart(?:-[0-9a-f]{8})?\.so\.(\d+)")
 
 
@@ -58,10 +58,18 @@ class Cuda(Vendor):
     rank = 20
     label_pattern = r"(.*\d)?cu(da)?\d.*"
     runtime_libraries = ("libcudart", "libcuda.so")
+    driver_libraries = tuple(sorted(DRIVER_LIBRARIES))
+    variable_prefixes = ("CUDA_",)
     runtime_wheel_pattern = r"nvidia-.+"
     wheel_prefixes = ("nvidia-", "cuda-")
     code_section = CUDA_SECTION
     code_format = "fatbin"
+    elf_machine = "cuda"
+    gpu_name_pattern = r"(?<![a-z0-9])(?:sm_?\d{2,3}[af]?|(?:90|1[0-2]\d)[af])(?![a-z0-9])"
+    library_pattern = (
+        r"lib(cublas|cudnn|cufft|cufile|curand|cusolver|cusparse|cutensor"
+        r"|nccl|npp|nvinfer|nvjpeg|nvshmem)"
+    )
     picks_kernels_at_run_time = True
 
     def parse(self, word: str) -> list[Target] | None:
@@ -103,7 +111,14 @@ class Cuda(Vendor):
         return bool(match and match[3])
 
     def is_own_library(self, file_name: str) -> bool:
-        return bool(_OWN_LIBRARIES.match(file_name))
+        return self.publishes(file_name)
+
+    def code_named(self, gpu_name: str) -> str:
+        return f"sm_{gpu_name.removeprefix('sm').removeprefix('_')}"
+
+    def is_below(self, target: Target, codes: Iterable[str]) -> bool:
+        numbers = [int(match[2]) for match in map(CODE_NAME.fullmatch, codes) if match]
+        return isinstance(target, Sm) and bool(numbers) and target.number < min(numbers)
 
     def find_toolchain(
         self, prefix: Path | None, python: Path, env: Mapping[str, str], work_dir: Path
@@ -122,7 +137,11 @@ class Cuda(Vendor):
         return [f"sm_{a}{b}" for a, b in re.findall(r"^(\d+)\.(\d)$", listing, re.MULTILINE)]
 
     def driver_version(self) -> str:
-        match = re.match(r"\d+(\.\d+)+", _ask("driver_version"))
+        """A forward-compatibility package on LD_LIBRARY_PATH stands in for the kernel's driver."""
+        folders = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
+        copies = filter(os.path.exists, (f"{folder}/libcuda.so.1" for folder in folders))
+        suffix = os.path.basename(os.path.realpath(next(copies, "/"))).removeprefix("libcuda.so.")
+        match = _DRIVER_VERSION.match(suffix) or _DRIVER_VERSION.match(_ask("driver_version"))
         return match[0] if match else ""
 
     def driver_for_ptx(self, version: tuple[int, int]) -> DriverNeed | None:

@@ -25,6 +25,7 @@ _FAMILIES = {name.lower(): members for name, members in GFX_FAMILIES.items()}
 _FAMILIES |= {
     name.removesuffix("-all"): members for name, members in _FAMILIES.items() if "x-all" in name
 }
+_TENSILE_USERS = ("librocblas", "libhipblaslt", "libhipsparselt")
 _FORCED = "ROCM_BOOTSTRAP_FORCE_GFX_ARCH"
 # Not rocm-bootstrap: it raises on a new GPU, and on one that a container may not read.
 _ASK_THE_RUNTIME = """
@@ -41,10 +42,18 @@ class Rocm(Vendor):
     rank = 10
     label_pattern = r".*rocm.*"
     runtime_libraries = ("libamdhip64", "libhsa-runtime64")
+    variable_prefixes = ("ROCM_", "ROCR_", "HIP_", "HSA_")
+    runtime_module = "rocm_sdk"
+    init_file = "_rocm_init.py"
     runtime_wheel_pattern = r"rocm(-sdk-.+|-profiler|-bootstrap)?"
     wheel_prefixes = ("rocm", "amd-")
     code_section = HIP_SECTION
     code_format = "offload-bundle"
+    elf_machine = "amdgpu"
+    gpu_name_pattern = r"(?<![a-z0-9])gfx(?:\d+(?:-\d)?-generic|\d[\da-fx]{2,3})(?![a-z0-9])"
+    library_pattern = (
+        r"lib(MIOpen|rccl|(hip|roc)(alution|blas|fft|rand|shmem|solver|sparse|tensor))"
+    )
     runtime_is_repacked = True
     converts_source = True
 
@@ -88,6 +97,9 @@ class Rocm(Vendor):
         processor = code.partition(":")[0]
         is_shared = processor.endswith(("-generic", "x"))
         return Gfx(processor) if code.startswith("gfx") and not is_shared else None
+
+    def kernel_data_mark(self, file_name: str) -> str:
+        return "TensileLibrary" if file_name.startswith(_TENSILE_USERS) else ""
 
     def find_toolchain(
         self, prefix: Path | None, python: Path, env: Mapping[str, str], work_dir: Path

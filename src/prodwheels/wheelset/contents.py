@@ -15,6 +15,7 @@ from prodwheels.binary import (
     Symbols,
     is_essential_data,
     kernel_data_name,
+    tensile_index,
 )
 from prodwheels.targets import Backend
 from prodwheels.vendors import all_vendors, vendor_of_code
@@ -52,6 +53,26 @@ class GpuCode:
     def note_ptx(self, target: str, version: tuple[int, int]) -> None:
         self.ptx_versions[target] = max(version, self.ptx_versions.get(target, version))
 
+    def update(self, other: GpuCode) -> None:
+        """Add the code of another file."""
+        for target, count in other.counts.items():
+            self.counts[target] = self.counts.get(target, 0) + count
+            self.sizes[target] = self.sizes.get(target, 0) + other.sizes[target]
+        for targets, count in other.fat_binaries.items():
+            self.fat_binaries[targets] = self.fat_binaries.get(targets, 0) + count
+        for target, version in other.ptx_versions.items():
+            self.note_ptx(target, version)
+
+    @property
+    def runs(self) -> bool:
+        """Whether it has, or has lost, kernels that a GPU would load."""
+        return any(map(is_runnable, self.fat_binaries))
+
+
+def is_runnable(targets: frozenset[str]) -> bool:
+    """Link-time IR only feeds a library's own compiler. An empty bundle is code gone missing."""
+    return not targets or any(not name.startswith(("lto_", "kind")) for name in targets)
+
 
 class Unread(NamedTuple):
     """A part of a file that could not be read, because it is damaged or of an unknown kind."""
@@ -71,10 +92,13 @@ class Binary:
     code_backend: Backend | None = None
     kpack: KpackReference | None = None
     symbols: Symbols | None = None
-    library_names: frozenset[str] = frozenset()  # In its strings, if it calls dlopen.
+    library_names: frozenset[str] = frozenset()  # In its strings.
+    calls_dlopen: bool = False
     reads_kernel_data: bool = False
     evidence: tuple[tuple[str, tuple[Backend, ...]], ...] = ()  # Feature, on these backends.
     numpy_abi: int = 0  # The major version of the NumPy headers that it was built with, if any.
+    # In its data, for its own code to load. `code` is what the runtime registers for it.
+    embedded_code: GpuCode = field(default_factory=GpuCode)
 
     @property
     def code_objects(self) -> Mapping[str, int]:
@@ -105,6 +129,7 @@ class Binary:
             "symbol_versions": {lib: list(v) for lib, v in self.elf.version_needs.items()},
             "code_objects": dict(self.code.counts),
             "code_sizes": dict(self.code.sizes),
+            "embedded_code_objects": dict(self.embedded_code.counts),
             "kpack_search_paths": list(self.kpack.search_paths if self.kpack else ()),
         }
 
@@ -117,6 +142,9 @@ class KernelData:
     code: GpuCode
     kpack: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # See `read_kpack`.
     essential: bool = False  # Its library has no other way to get these kernels.
+    loose: bool = False  # Bare code objects or PTX, which only their content ties to a GPU.
+    # In a folder of Tensile's, the targets that have an index; "" is one index for all.
+    indexed: frozenset[str] | None = None
 
     def to_json(self) -> dict[str, Any]:
         return {"path": self.path, "code_objects": self.code.counts, "code_sizes": self.code.sizes}
@@ -130,10 +158,14 @@ class Contents:
 
     @property
     def backends(self) -> set[Backend]:
+        spare = [data.code for data in self.kernel_data] + [b.embedded_code for b in self.binaries]
+        return self.needed_backends or _owners(code for code in spare if code.runs) or {"cpu"}
+
+    @property
+    def needed_backends(self) -> set[Backend]:
+        """The vendors that it is made for. Loose or embedded code may be a sample, or a spare."""
         found = {backend for binary in self.binaries for backend in binary.backends}
-        owners = (vendor_of_code([code]) for data in self.kernel_data for code in data.code.counts)
-        found |= {owner.name for owner in owners if owner}
-        return found or {"cpu"}
+        return found | _owners(data.code for data in self.kernel_data if not data.loose)
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -179,7 +211,17 @@ class WheelReport(Contents):
 
     @cached_property
     def variant(self) -> Variant:
-        return variant_of(self.name, self.version, self.tags, self.backends)
+        return variant_of(self.name, self.version, self.tags, self.needed_backends)
+
+    @property
+    def needed_backends(self) -> set[Backend]:
+        """Also a vendor whose loose code objects are most of the wheel."""
+        size = sum(member.size for member in self.members)
+        return super().needed_backends | {
+            one.name
+            for one in all_vendors()
+            if 2 * sum(b.size for b in self.binaries if b.elf.machine == one.elf_machine) > size
+        }
 
     @property
     def is_damaged(self) -> bool:
@@ -204,12 +246,43 @@ def kernel_data_folders(files: Iterable[tuple[str, int]]) -> list[KernelData]:
     """The folders of files that are named after a GPU, from each file's path and size."""
     code: dict[str, GpuCode] = {}
     essential = set()
+    indexed: dict[str, set[str]] = {}
     for path, size in files:
+        if "TensileLibrary" in path and (index := tensile_index(path)):
+            code.setdefault(index.folder, GpuCode())
+            essential.add(index.folder)
+            indexed.setdefault(index.folder, set()).add(index.target)
         if name := kernel_data_name(path):
             code.setdefault(name.folder, GpuCode()).add([(name.target, size)])
             if is_essential_data(path):
                 essential.add(name.folder)
-    return [KernelData(path, code[path], essential=path in essential) for path in sorted(code)]
+            if "TensileLibrary" in path:
+                indexed.setdefault(name.folder, set())
+    indexes = {path: frozenset(targets) for path, targets in indexed.items()}
+    return [
+        KernelData(path, code[path], essential=path in essential, indexed=indexes.get(path))
+        for path in sorted(code)
+    ]
+
+
+def gather_loose_files(data: Iterable[KernelData]) -> list[KernelData]:
+    """The same code, with each vendor's loose files as one entry, named after their folder."""
+    kept: list[KernelData] = []
+    loose: dict[frozenset[Backend], list[KernelData]] = {}
+    for found in data:
+        group = loose.setdefault(frozenset(_owners([found.code])), []) if found.loose else kept
+        group.append(found)
+    for files in loose.values():
+        code = GpuCode()
+        for file in files:
+            code.update(file.code)
+        folder = posixpath.commonpath([file.path for file in files])
+        kept.append(KernelData(folder or ".", code, loose=True))
+    return kept
+
+
+def _owners(codes: Iterable[GpuCode]) -> set[Backend]:
+    return {one.name for code in codes for name in code.counts if (one := vendor_of_code([name]))}
 
 
 def installed_path(member: str) -> str:
