@@ -1,10 +1,11 @@
 """Bare code objects, outside any fat binary: a cubin, an AMD code object, or PTX text."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from prodwheels.binary.budget import ParseBudget
-from prodwheels.binary.layout import Header, read_header, read_sections
+from prodwheels.binary.layout import Header, Section, read_header, read_sections
 from prodwheels.binary.region import CHUNK, Region, UnsupportedFormat
 
 PTX_HEAD = 1 << 16  # How far into a file of PTX its directives are looked for.
@@ -38,12 +39,14 @@ class CodeObject(NamedTuple):
     ptx_version: tuple[int, int] | None = None
 
 
-def read_code_object(start: Region, budget: ParseBudget) -> CodeObject | None:
-    """The ELF file that a region starts with, if it is for a GPU."""
+def read_code_object(
+    start: Region, budget: ParseBudget, sections: Sequence[Section] = ()
+) -> CodeObject | None:
+    """The ELF file that a region starts with, if it is for a GPU. `sections` spare a reading."""
     header = read_header(start)
     if header.machine not in ("cuda", "amdgpu"):
         return None
-    target = _sm(start, header, budget) if header.machine == "cuda" else _gfx(header)
+    target = _sm(start, header, sections, budget) if header.machine == "cuda" else _gfx(header)
     # Both compilers write the tables last.
     tables = (header.segment_table, header.section_table)
     size = max(offset + entry_size * count for offset, entry_size, count in tables)
@@ -70,12 +73,13 @@ def read_ptx(start: Region, within: int = PTX_HEAD) -> CodeObject | None:
     return CodeObject(f"compute_{match[3].decode()}", end, has_kernels, version)
 
 
-def _sm(image: Region, header: Header, budget: ParseBudget) -> str:
+def _sm(image: Region, header: Header, sections: Sequence[Section], budget: ParseBudget) -> str:
     if header.abi_version < _NEW_CUBIN_ABI:
         return f"sm_{header.flags & 0xFF}{'a' if header.flags & 0x800 else ''}"
     # From CUDA 12.9 on, only the assembler's command line tells sm_100f and sm_100a from sm_100.
-    sections = read_sections(image, header)
-    budget.spend(_SECTION_COST * len(sections))
+    if not sections:
+        sections = read_sections(image, header)
+        budget.spend(_SECTION_COST * len(sections))
     for section in (section for section in sections if section.name == ".note.nv.tkinfo"):
         if match := _PTXAS_TARGET.search(image.peek(section.offset, min(section.size, 1024))):
             return f"sm_{match[1].decode()}"

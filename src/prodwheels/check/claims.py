@@ -156,8 +156,7 @@ class Claims:
 
 def is_bundled(file: GpuCodeFile, wheel: WheelReport) -> bool:
     """Whether a library is the vendor's or was grafted, and so was built for no one package."""
-    owner, name = vendor(file.backend), posixpath.basename(file.source.path)
-    is_vendors = owner.publishes(name) or name.startswith(owner.runtime_libraries)
+    is_vendors = vendor(file.backend).publishes(posixpath.basename(file.source.path))
     return bool(
         is_vendors or _GRAFTED.search(file.source.path) or vendor_of_runtime_wheel(wheel.name)
     )

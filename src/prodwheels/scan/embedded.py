@@ -14,7 +14,7 @@ from prodwheels.wheelset.contents import Binary, GpuCode
 _SHT_PROGBITS, _SHF_ALLOC, _SHF_EXECINSTR = 1, 2, 4
 # Tables, and the copy of its code that nvcc leaves for a later link.
 _NO_CODE = (".eh_frame", ".gcc_except_table", ".got", ".nvFatBinSegment", "__nv_relfatbin")
-_SMALL = 2 << 20
+_SMALL = 1 << 20
 _WINDOW = 1 << 20
 _OVERLAP = 32
 _PTX_LOOK_BACK = 64  # From `.target` to `.version`.
@@ -48,8 +48,10 @@ def embedded_code(found: Binary, file: IO[bytes], budget: ParseBudget) -> GpuCod
 def _formats(found: Binary, size: int) -> list[CodeFormat]:
     """What to look for. A search costs as much as unpacking, so large data needs a reason."""
     name = found.path.rpartition("/")[2]
-    if found.code.runs and any(one.is_own_library(name) for one in all_vendors()):
-        return []
+    for one in all_vendors():
+        is_tool = name.startswith((*one.runtime_libraries, *one.tool_libraries))
+        if is_tool or (found.code.runs and one.is_own_library(name)):
+            return []
     return [
         one.code_format
         for one in all_vendors()

@@ -99,7 +99,7 @@ def scan_file(
                 found = replace(found, embedded_code=embedded_code(found, file, budget))
         elif deep and not found.elf.problems:
             with _noting(unread, path):
-                if code_object := binary.read_code_object(image, budget):
+                if code_object := binary.read_code_object(image, budget, found.elf.sections):
                     loose.append(_loose_file(code_object._replace(size=image.size), path, budget))
         return Contents((found,), tuple(loose), tuple(dict.fromkeys(unread)))
     return Contents(unread=tuple(unread))

@@ -37,6 +37,8 @@ class Vendor(ABC):
     label_pattern: str
     # Prefixes of the SONAMEs that tie a binary to this vendor.
     runtime_libraries: tuple[str, ...] = ()
+    # Prefixes of its compilers and profilers, whose embedded GPU code is for their own use.
+    tool_libraries: tuple[str, ...] = ()
     # The libraries that come with its driver, and that no wheel may ship.
     driver_libraries: tuple[str, ...] = ()
     # Prefixes of the environment variables that steer its runtime.

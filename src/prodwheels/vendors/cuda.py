@@ -58,6 +58,14 @@ class Cuda(Vendor):
     rank = 20
     label_pattern = r"(.*\d)?cu(da)?\d.*"
     runtime_libraries = ("libcudart", "libcuda.so")
+    tool_libraries = (
+        "libcheckpoint",
+        "libcupti",
+        "libnvJitLink",
+        "libnvperf",
+        "libnvrtc",
+        "libnvvm",
+    )
     driver_libraries = tuple(sorted(DRIVER_LIBRARIES))
     variable_prefixes = ("CUDA_",)
     runtime_wheel_pattern = r"nvidia-.+"

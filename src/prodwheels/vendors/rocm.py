@@ -42,6 +42,7 @@ class Rocm(Vendor):
     rank = 10
     label_pattern = r".*rocm.*"
     runtime_libraries = ("libamdhip64", "libhsa-runtime64")
+    tool_libraries = ("libamd_comgr", "libhiprtc", "librocprofiler", "libroctracer")
     variable_prefixes = ("ROCM_", "ROCR_", "HIP_", "HSA_")
     runtime_module = "rocm_sdk"
     init_file = "_rocm_init.py"
