@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from struct import Struct
 from typing import NamedTuple
 
 from prodwheels.binary.layout import PT_DYNAMIC, Header, Segment, decode, mapped
@@ -11,12 +12,15 @@ DT_NEEDED, DT_HASH, DT_STRTAB, DT_SYMTAB, DT_STRSZ, DT_SYMENT = 1, 4, 5, 6, 10, 
 DT_SONAME, DT_RPATH, DT_SYMBOLIC, DT_RUNPATH, DT_FLAGS = 14, 15, 16, 29, 30
 DT_GNU_HASH, DT_VERSYM, DT_FLAGS_1 = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFB
 DT_VERDEF, DT_VERNEED = 0x6FFFFFFC, 0x6FFFFFFE
+DT_RELA, DT_RELASZ, DT_RELACOUNT = 7, 8, 0x6FFFFFF9
 
 _MAX_ENTRIES = 1 << 12
 _MAX_VERSIONS = 1 << 15  # A version's index has 15 bits.
 _MAX_STRING = 1 << 20
 _MAX_ALL_STRINGS = 8 << 20
 _VER_FLG_BASE, _VER_FLG_WEAK = 1, 2
+_RELA = Struct("<8xII8x")  # The type and the symbol of a 64-bit, little-endian relocation.
+_RELAS_AT_ONCE = 1 << 15
 
 
 class Version(NamedTuple):
@@ -80,6 +84,20 @@ class Dynamic:
             if not flags & _VER_FLG_BASE:
                 (name,) = table.unpack(self.header.struct("I"), offset + first, what)
                 yield Version(index & 0x7FFF, self.string(name))
+
+    def relocated_symbols(self, kind: int) -> Iterator[int]:
+        """The index of the symbol of each relocation of this type. For 64-bit little-endian."""
+        if DT_RELA not in self.values:
+            return
+        what = "the relocation table"
+        table = self.table(DT_RELA, what).part(0, self.values.get(DT_RELASZ, 0), what)
+        # The relative ones come first, and are most of them.
+        first, step = self.values.get(DT_RELACOUNT, 0) * _RELA.size, _RELAS_AT_ONCE * _RELA.size
+        for offset in range(first, table.size, step):
+            rows = table.peek(offset, step)
+            if kind & 0xFF in rows[8 :: _RELA.size]:
+                whole = rows[: len(rows) - len(rows) % _RELA.size]
+                yield from (symbol for found, symbol in _RELA.iter_unpack(whole) if found == kind)
 
     def _chain(
         self, table: Region, offset: int, fields: str, what: str

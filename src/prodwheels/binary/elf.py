@@ -17,6 +17,8 @@ from prodwheels.binary.layout import (
     PT_GNU_STACK,
     PT_INTERP,
     PT_LOAD,
+    PT_NOTE,
+    PT_TLS,
     SHT_NOBITS,
     Section,
     Segment,
@@ -32,7 +34,8 @@ _PF_X, _PF_W = 1, 2
 _DF_SYMBOLIC, _DF_BIND_NOW, _DF_1_NOW, _DF_1_PIE = 2, 8, 1, 0x08000000
 _MAX_PROBLEMS = 10
 _MAX_SEARCH_PATH = 4096  # Bazel writes hundreds of entries.
-_X86_ISA_NEEDED = b"\x02\x80\x00\xc0\x04\0\0\0"  # The GNU property's type and size.
+# Each is a GNU property's type and size.
+_X86_ISA_NEEDED, _X86_ISA_USED = b"\x02\x80\x00\xc0\x04\0\0\0", b"\x02\x00\x01\xc0\x04\0\0\0"
 # Where a file with no PT_GNU_STACK asks for an executable stack.
 _EXECUTABLE_BY_DEFAULT = ("x86_64", "i686", "s390x", "armv7l")
 
@@ -46,6 +49,7 @@ class Elf:
     interpreter: str | None = None
     executable_stack: bool = False
     x86_level: int = 0  # As in x86-64-v3, if it is marked as needing one.
+    x86_level_used: int = 0  # The highest that the assembler saw, perhaps behind a test of the CPU.
     dynamic: bool = False  # False for a static program, an object or a detached debug file.
     soname: str | None = None
     needed: tuple[str, ...] = ()
@@ -71,6 +75,23 @@ class Elf:
         names += (self.soname or "", *(section.name for section in self.sections))
         lookups = len(self.needed) * (4096 + 64 * len(paths))
         return 256 * (len(names) + len(self.segments)) + sum(map(len, names)) + lookups
+
+    @property
+    def loads(self) -> list[Segment]:
+        """The segments that the loader maps."""
+        return [segment for segment in self.segments if segment.type == PT_LOAD]
+
+    @property
+    def tls_size(self) -> int:
+        """The bytes that its thread-local variables take in each thread."""
+        tls = next((segment for segment in self.segments if segment.type == PT_TLS), None)
+        return tls.memory_size + -tls.memory_size % max(tls.align, 1) if tls else 0
+
+    def is_program(self, file_name: str) -> bool:
+        """Whether it is there to be run. Old linkers mark a PIE only by its interpreter."""
+        is_old_pie = self.interpreter and not self.soname and ".so" not in file_name
+        is_started = self.kind == "executable" or (self.kind == "shared" and bool(is_old_pie))
+        return is_started and self.machine not in ("amdgpu", "cuda") and not _is_debug_file(self)
 
     def is_writable(self, address: int) -> bool:
         """Whether the program can change what is there, once the loader has relocated it."""
@@ -130,13 +151,20 @@ def _with_segments(elf: Elf, image: Region, segments: tuple[Segment, ...]) -> El
         executable_stack = bool(stack.flags & _PF_X)
     else:
         executable_stack = bool(segments) and elf.machine in _EXECUTABLE_BY_DEFAULT
-    if elf.machine == "x86_64" and (found := by_type.get(PT_GNU_PROPERTY)):
+    # Older linkers give the properties no segment of their own, only a note aligned to 8 bytes.
+    wide_note = next((s for s in segments if s.type == PT_NOTE and s.align == 8), None)
+    if elf.machine == "x86_64" and (found := by_type.get(PT_GNU_PROPERTY, wide_note)):
         note = image.peek(found.offset, min(found.file_size, 4096))
-        levels = int.from_bytes(note.partition(_X86_ISA_NEEDED)[2][:4], "little")
-        elf = replace(elf, x86_level=(levels & 0xF).bit_length())
+        needed, used = (_x86_level(note, kind) for kind in (_X86_ISA_NEEDED, _X86_ISA_USED))
+        elf = replace(elf, x86_level=needed, x86_level_used=used)
     return replace(
         elf, segments=segments, interpreter=interpreter, executable_stack=executable_stack
     )
+
+
+def _x86_level(note: bytes, kind: bytes) -> int:
+    levels = int.from_bytes(note.partition(kind)[2][:4], "little")
+    return (levels & 0xF).bit_length()
 
 
 def _with_dynamic(elf: Elf, dynamic: Dynamic) -> Elf:

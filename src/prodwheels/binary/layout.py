@@ -10,7 +10,7 @@ from typing import NamedTuple
 from prodwheels.binary.region import FormatError, Region
 
 ELF_MAGIC = b"\x7fELF"
-PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_PHDR = 1, 2, 3, 6
+PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_PHDR, PT_TLS = 1, 2, 3, 4, 6, 7
 PT_GNU_STACK, PT_GNU_RELRO, PT_GNU_PROPERTY = 0x6474E551, 0x6474E552, 0x6474E553
 SHT_NOBITS, SHT_DYNSYM = 8, 11
 
@@ -166,11 +166,16 @@ def decode(name: bytes) -> str:
 
 
 def mapped(image: Region, segments: tuple[Segment, ...], address: int, what: str) -> Region:
-    """The bytes that the loader would see from `address` to the end of its segment."""
+    """The bytes that the loader would see from `address` on, as far as the file is mapped."""
     for segment in reversed(segments):
         inside = address - segment.address
         if segment.type == PT_LOAD and 0 <= inside < segment.file_size:
-            return image.part(segment.offset + inside, segment.file_size - inside, what)
+            size = segment.file_size
+            # patchelf can leave a table across two segments, which adjoin in file and in memory.
+            for load in segments:
+                gaps = (load.offset - segment.offset, load.address - segment.address)
+                size += load.file_size if load.type == PT_LOAD and gaps == (size, size) else 0
+            return image.part(segment.offset + inside, size - inside, what)
     raise FormatError(f"{what}, at address {address:#x}, is in no loaded segment")
 
 

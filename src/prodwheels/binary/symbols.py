@@ -1,7 +1,8 @@
 """Dynamic symbols, kept as the file's own compact tables and decoded as they are asked for."""
 
 from collections.abc import Container, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import repeat
 from struct import Struct, iter_unpack
 from typing import IO, NamedTuple
@@ -23,6 +24,8 @@ _BINDINGS = {1: "global", 2: "weak", 10: "unique"}
 _DATA_TYPES = (1, 5, 6)  # OBJECT, COMMON, TLS.
 _SHN_ABS = 0xFFF1
 _STV_PROTECTED = 3
+# The relocation that the initial-exec model leaves: an offset from the thread pointer.
+_THREAD_OFFSET = {"x86_64": 18, "aarch64": 1030, "ppc64le": 73, "riscv64": 11, "loongarch64": 11}
 
 
 class Symbol(NamedTuple):
@@ -44,9 +47,30 @@ class Symbols:
     versions: Mapping[int, Version] | None = None
     byte_order: str = "<"
     bits: int = 64
+    # The entries of the thread-local variables that it reaches by the initial-exec model.
+    initial_exec: frozenset[int] = frozenset()
 
     def undefined(self) -> Iterator[Symbol]:
-        return self._decode(defined=False, only=None)
+        return iter(self._undefined)
+
+    def defines(self, *names: str) -> set[str]:
+        """Which of a few names it exports. Empty for damaged tables."""
+        present = {name for name in names if f"{name}\0".encode() in self.names}
+        try:
+            return {symbol.name for symbol in self.exported(present)} if present else set()
+        except FormatError:
+            return set()
+
+    def static_tls_needs(self) -> tuple[bool, list[str]]:
+        """Whether its own thread-local variables must be in static TLS, and which of others'."""
+        size = _entry_size(self.bits)
+        rows = b"".join(self.entries[i * size : (i + 1) * size] for i in self.initial_exec if i)
+        others = list(replace(self, entries=rows, versions=None).undefined())
+        return len(others) < len(self.initial_exec), [symbol.name for symbol in others]
+
+    @cached_property
+    def _undefined(self) -> tuple[Symbol, ...]:
+        return tuple(self._decode(defined=False, only=None))
 
     def exported(self, only: Container[str] | None = None) -> Iterator[Symbol]:
         """What other files can bind to; with `only`, just the symbols of those names."""
@@ -90,7 +114,7 @@ def read_symbols(file: IO[bytes], elf: Elf, allowance: ParseBudget | None = None
     dynamic = Dynamic(image, header, elf.segments)
     if dt.DT_SYMTAB not in dynamic.values:
         return Symbols()
-    entry_size = 24 if header.bits == 64 else 16
+    entry_size = _entry_size(header.bits)
     count, names = _count(dynamic, elf, entry_size, allowance), dynamic.string_table
     what = "the dynamic symbol table"
     entries = dynamic.table(dt.DT_SYMTAB, what).part(0, count * entry_size, what)
@@ -102,6 +126,8 @@ def read_symbols(file: IO[bytes], elf: Elf, allowance: ParseBudget | None = None
         what = "the table of symbol versions"
         numbers = dynamic.table(dt.DT_VERSYM, what).read(0, 2 * count, what)
         versions = {v.number: v for v in (*dynamic.needed_versions(), *dynamic.defined_versions())}
+    kind = _THREAD_OFFSET.get(elf.machine)
+    initial_exec = (i for i in dynamic.relocated_symbols(kind) if i < count) if kind else ()
     return Symbols(
         entries.peek(0, entries.size),
         names.peek(0, names.size),
@@ -109,7 +135,12 @@ def read_symbols(file: IO[bytes], elf: Elf, allowance: ParseBudget | None = None
         versions,
         header.byte_order,
         header.bits,
+        frozenset(initial_exec),
     )
+
+
+def _entry_size(bits: int) -> int:
+    return 24 if bits == 64 else 16
 
 
 def _count(dynamic: Dynamic, elf: Elf, entry_size: int, allowance: ParseBudget) -> int:
