@@ -58,7 +58,7 @@ def test_a_provider_for_another_python_and_the_wheel_itself_are_passed_over(
 def test_the_local_version_renames_everything_that_carries_it(tmp_path, vendor, package, repair):
     wheel = package({"app-1.0+old.data/data/share/a.txt": "a"}, version="1.0+old")
     result = repair(wheel, vendor.wheel, local_version="ROCm6.4-x")
-    assert result.wheel.name.startswith("app-1.0+rocm6.4.x-py3-none-manylinux_")
+    assert result.wheel.name.startswith("app-1.0+rocm6.4.x-cp3")
     site = install_into(tmp_path / "root", result.wheel)
     assert "Version: 1.0+rocm6.4.x\n" in (site / "app-1.0+rocm6.4.x.dist-info/METADATA").read_text()
     assert (tmp_path / "root/share/a.txt").is_file()

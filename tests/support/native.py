@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import sys
 import zipfile
 from pathlib import Path
 
@@ -28,11 +29,16 @@ def compile_library(path, source="", *, soname=None, needs=(), flags=()):
     return path
 
 
-def make_wheel(folder, name, files, *, version="1.0", tag="py3-none-linux_x86_64", metadata=()):
+def make_wheel(folder, name, files, *, version="1.0", tag=None, metadata=()):
     """A wheel written with zipfile, so that it owes nothing to our own writer.
 
-    `files` maps a member's name to text, bytes or a path; `metadata` is extra header lines.
+    `files` maps a member's name to text, bytes or a path, whose mode is kept;
+    `metadata` is extra header lines. The default tag is this Python's if a module is named for it.
     """
+    if tag is None:
+        python = f"cp3{sys.version_info.minor}"
+        has_module = any(".cpython-" in member for member in files)
+        tag = f"{python}-{python}-linux_x86_64" if has_module else "py3-none-linux_x86_64"
     stem = f"{name.replace('-', '_')}-{version}"
     info = f"{stem}.dist-info"
     headers = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}", *metadata]
@@ -49,7 +55,10 @@ def make_wheel(folder, name, files, *, version="1.0", tag="py3-none-linux_x86_64
         for member, content in members.items():
             data = content.read_bytes() if isinstance(content, Path) else content
             data = data.encode() if isinstance(data, str) else data
-            archive.writestr(member, data)
+            entry = zipfile.ZipInfo(member)
+            mode = content.stat().st_mode if isinstance(content, Path) else 0o100644
+            entry.external_attr = mode << 16
+            archive.writestr(entry, data, zipfile.ZIP_DEFLATED)
             digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
             record.append(f"{member},sha256={digest},{len(data)}\n")
         archive.writestr(f"{info}/RECORD", "".join(record) + f"{info}/RECORD,,\n")

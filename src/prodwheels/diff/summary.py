@@ -83,7 +83,7 @@ def _summary(report: WheelReport) -> WheelSummary:
     return WheelSummary(
         name=report.name,
         version=str(report.version),
-        variant=" ".join(word for trait in report.variant for word in sorted(trait)),
+        variant=" ".join(report.variant.words),
         size=report.size,
         requires=report.requires,
         features=report.features,
