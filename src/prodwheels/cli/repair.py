@@ -19,6 +19,7 @@ _EXAMPLES = """examples:
   prodwheels repair dist/mine-*.whl --with nvidia-wheels --dlopen nvrtc --output-dir wheelhouse"""
 
 _NAME = "a short name such as amdhip64, or a SONAME glob"
+_BARE = "; with libx.so, opening that very name finds libx.so.N"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--output-dir", metavar="OUT", type=Path, required=True, help="where the wheel goes"
     )
     for flag, dest, metavar, text in (
-        ("--dlopen", "dlopen", "NAME", f"also preload this provided library: {_NAME}"),
+        ("--dlopen", "dlopen", "NAME", f"also preload this provided library: {_NAME}{_BARE}"),
         ("--global", "global_", "NAME", "preload it with RTLD_GLOBAL, if it is provided"),
         ("--allow-external", "allow_external", "SONAME", "leave it to the user's system; a glob"),
         ("--graft-from", "graft_from", "DIR", "also look here for libraries to copy in"),

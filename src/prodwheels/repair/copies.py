@@ -8,11 +8,9 @@ import posixpath
 from collections.abc import Iterable
 
 from prodwheels.archive import WheelReader
-from prodwheels.binary.forwarder import forwarding_library
+from prodwheels.binary.forwarder import HEADER_SIZE, can_forward, forwarding_library
 from prodwheels.files import sha256_file
 from prodwheels.repair.unpack import WheelBinary
-
-_ELF64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
 
 
 def find_copies(
@@ -40,7 +38,7 @@ def forwarder(copy: WheelBinary, real: WheelBinary) -> bytes:
 
 def _can_forward(own: WheelBinary) -> bool:
     with own.file.open("rb") as file:
-        return file.read(len(_ELF64_LITTLE_ENDIAN)) == _ELF64_LITTLE_ENDIAN
+        return can_forward(file.read(HEADER_SIZE))
 
 
 def _preference(own: WheelBinary) -> tuple[bool, bool, str]:

@@ -12,6 +12,7 @@ from pathlib import Path
 from prodwheels.errors import InputError
 from prodwheels.files import sha256_file
 from prodwheels.linkage import DiskFiles, Library, Loader
+from prodwheels.linkage.runtimes import OPENMP, unique_runtime
 from prodwheels.linkage.system import configured_folders, library_path
 from prodwheels.repair.unpack import WheelBinary
 
@@ -56,7 +57,10 @@ class Grafter:
         return self._names[source]
 
     def graft(self, source: Library) -> WheelBinary:
-        member = f"{self._folder}/{self.name_for(source)}"
+        # Under a name of its own, OpenMP would start beside the copy that another package has
+        # loaded. The second to start finds the thread already bound, and runs on one core.
+        is_openmp = unique_runtime(source.name) in OPENMP and "/" not in source.name
+        member = f"{self._folder}/{source.name if is_openmp else self.name_for(source)}"
         if member not in self._grafts:
             file = self._scratch / member
             file.parent.mkdir(parents=True, exist_ok=True)

@@ -28,14 +28,14 @@ def new_version(version: Version, local: str | None) -> Version:
         ) from error
 
 
-def true_platform(resolution: Resolution) -> tuple[str, list[str]]:
+def true_platform(resolution: Resolution, alias_machine: str = "") -> tuple[str, list[str]]:
     """The widest tag that holds, and a warning if that is no manylinux tag."""
     users: dict[str, str] = {}
     for own in resolution.own:
         for name in own.elf.needed:
             if name not in resolution.needs[own] and manylinux.is_system_library(name):
                 users |= dict.fromkeys((name, *own.elf.version_needs.get(name, ())), own.member)
-    machine = resolution.own[0].elf.machine
+    machine = resolution.own[0].elf.machine if resolution.own else alias_machine
     tag = manylinux.platform_tag(users, machine)
     causes = (need for need in users if manylinux.platform_tag([need], machine) == tag)
     if tag.startswith("linux_") and (cause := next(causes, None)):

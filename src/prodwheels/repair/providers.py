@@ -132,7 +132,7 @@ class Providers:
         for name in sorted(filter(matches, self._by_name)):
             versions.setdefault(_stem(name), []).append(self._by_name[name][0].name)
         best = (
-            max(names, key=lambda name: (name in self._chosen, _numbers(name)))
+            max(names, key=lambda name: (name in self._chosen, version_numbers(name)))
             for names in versions.values()
         )
         return [found for name in best if (found := self.find(name))]
@@ -209,5 +209,5 @@ def _stem(path: str) -> str:
     return match[1] if match else ""
 
 
-def _numbers(name: str) -> list[int]:
+def version_numbers(name: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d{1,18}", name.partition(".so")[2])]

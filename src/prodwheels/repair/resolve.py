@@ -8,10 +8,12 @@ from dataclasses import dataclass, field, replace
 from prodwheels.errors import InputError, ProdwheelsError, suggest
 from prodwheels.linkage import Library, Loader, WheelFiles, by_name
 from prodwheels.manylinux import belongs_to_system
+from prodwheels.repair.aliases import is_bare_name
 from prodwheels.repair.graft import Grafter
 from prodwheels.repair.model import RepairOptions
-from prodwheels.repair.providers import Provided, Provider, Providers
+from prodwheels.repair.providers import Provided, Provider, Providers, version_numbers
 from prodwheels.repair.unpack import WheelBinary
+from prodwheels.wheelset.driver import driver_library_named
 
 _LIBPYTHON = re.compile(r"libpython3[\d.]*[a-z]*\.so[\d.]*")
 _MAX_LISTED = 20
@@ -22,6 +24,7 @@ class Resolution:
     # Every library involved, and what answers each of its needs. The system's are left out.
     needs: dict[Library, dict[str, Library]] = field(default_factory=dict)
     requested: list[Provided] = field(default_factory=list)  # By the options.
+    aliases: dict[str, Library] = field(default_factory=dict)  # What each bare name is to mean.
     # Names that the user's system, or importing a provider, is trusted to supply.
     trusted: set[str] = field(default_factory=set)
     dropped: dict[WheelBinary, set[str]] = field(default_factory=dict)
@@ -103,11 +106,16 @@ class Resolver:
 
     def _add_requested(self) -> None:
         for pattern in (*self._options.dlopen, *self._options.global_libraries):
-            found = self._providers.matching(pattern)
             is_required = pattern in self._options.dlopen
+            is_bare = is_required and is_bare_name(pattern)
+            if is_bare and (own := self._own_version_of(pattern)):
+                self._result.aliases[pattern] = own
+                continue
+            patterns = (f"{pattern}.*", pattern) if is_bare else (pattern,)
+            found = next(filter(None, map(self._providers.matching, patterns)), [])
             if not found and is_required:
                 self._providers.read_all()
-                found = self._providers.matching(pattern)
+                found = next(filter(None, map(self._providers.matching, patterns)), [])
             if not found and is_required:
                 names = self._providers.short_names()
                 near = suggest(pattern, names) if names else ""
@@ -115,10 +123,17 @@ class Resolver:
                     f"no provider has '{pattern}', which is to be preloaded for dlopen",
                     f"Give --with the wheel that has it. {near}".strip(),
                 )
+            if is_bare and found[0].name != pattern:
+                self._result.aliases[pattern] = found[0]
             self._result.requested += found
             for library in found:
                 self._admit(library)
         self._follow_needs()
+
+    def _own_version_of(self, bare_name: str) -> WheelBinary | None:
+        names = [name for name in self._by_name if name.startswith(f"{bare_name}.")]
+        newest = max(names, key=version_numbers, default=None)
+        return self._own[self._by_name[newest][0].path] if newest else None
 
     def _follow_needs(self) -> None:
         while self._queue:
@@ -173,6 +188,12 @@ class Resolver:
             return True
         if not isinstance(library, WheelBinary) or _LIBPYTHON.fullmatch(posixpath.basename(name)):
             return False
+        if driver_library_named(posixpath.basename(name)):
+            raise ProdwheelsError(
+                f"{library.path} needs {name}, which belongs to the GPU driver, so a copy in "
+                "the wheel would work with that one version of it",
+                f"Leave it to the user's system with --allow-external {name}.",
+            )
         source = self._grafter.find(library, name)
         if source:
             # A provider that has grafted the same file must not be joined by a second copy.

@@ -1,8 +1,9 @@
 """Writing the repaired wheel."""
 
 import posixpath
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from prodwheels import patchelf
@@ -18,11 +19,16 @@ def write_wheel(
     target: Path,
     written: Mapping[str, bytes],
     edits: Mapping[WheelBinary, patchelf.Edit],
+    programs: Container[str],
+    dropped: set[str],
     status: Callable[[str], None],
 ) -> None:
-    """Copy the wheel, but for the members in `written` and `edits`, which may be new ones."""
+    """Copy the wheel, but for the members in `written` and `edits`, which may be new ones.
+
+    `programs` get their execute bits, and `dropped` members are left out.
+    """
     edited = {own.member: own for own in edits}
-    stale = _bytecode_of(reader, written)
+    stale = _bytecode_of(reader, written) | dropped
     names = sorted(
         {*(member.name for member in reader.members), *written, *edited} - stale,
         key=lambda name: (name.startswith(f"{reader.dist_info}/"), name),
@@ -39,6 +45,8 @@ def write_wheel(
             for name in names:
                 new_name = _renamed(name, reader.dist_info, writer.dist_info)
                 mode = reader.member(name).mode if name in reader else None
+                if mode and name in programs and not mode & 0o111:
+                    mode |= 0o755
                 if name in written:
                     writer.add_bytes(new_name, written[name], mode=mode or 0o644)
                 elif name in edited:
@@ -49,7 +57,7 @@ def write_wheel(
                     writer.add_file(new_name, file, mode=mode or 0o755)
                     file.unlink()
                 else:
-                    writer.copy(reader, name, new_name)
+                    writer.copy(reader, replace(reader.member(name), mode=mode or 0o644), new_name)
     finally:
         editor.shutdown(cancel_futures=True)
 

@@ -11,10 +11,12 @@ from pathlib import Path
 from prodwheels.archive import WheelReader, find_wheels, wheel_filename
 from prodwheels.binary import CUDA_SECTION, HIP_SECTION
 from prodwheels.errors import InputError
+from prodwheels.linkage.runtimes import OPENMP, unique_runtime
 from prodwheels.machine import usable_cores
 from prodwheels.owned import temporary_folder
 from prodwheels.patchelf import Edit
 from prodwheels.repair import metadata
+from prodwheels.repair.aliases import Aliases, plan_aliases
 from prodwheels.repair.copies import find_copies, forwarder
 from prodwheels.repair.graft import Grafter
 from prodwheels.repair.hooks import HookPlanner, Hooks
@@ -72,6 +74,10 @@ class _Repair:
         reader, options = self._reader, self._options
         self._status(f"reading {reader.path.name}")
         binaries = unpack_binaries(reader, scratch / "wheel", pool)
+        # An earlier repair's aliases give way to the new ones, as its shim does.
+        stale = {own.member for own in binaries if own.member.startswith(f"{self._shim}/")}
+        binaries = [own for own in binaries if own.member not in stale]
+        programs = {own.member for own in binaries if own.elf.is_program(own.name)}
         copies = find_copies(reader, binaries)
         self._written |= {copy.member: forwarder(copy, real) for copy, real in copies.items()}
         binaries, launchers = move_scripts(reader.name, binaries, options)
@@ -84,22 +90,27 @@ class _Repair:
         resolution = Resolver(binaries, copies, folders, providers, grafter, options).resolve()
         used = list(dict.fromkeys(library.provider for library in resolution.provided))
         self._report_grafts(grafter)
+        self._report_renamed_openmp(binaries)
 
         wanted = sorted({*pins_for(used, selected, resolution.own), *options.pins})
         pins, warnings = metadata.merge_pins(wanted, dependencies_of(self._as_declared))
         self._warnings += warnings
         preloading = plan_preloading(reader.name, resolution, folders, options)
+        preloaded = {row.soname for row in preloading.shim.libraries}
+        aliases = plan_aliases(reader.name, resolution.aliases, resolution.needs, preloaded)
+        preloading = self._add_aliases(preloading, aliases)
         hooks = self._add_shim(preloading, resolution, used, pins)
         standalone = [own for own in resolution.own if own.elf.kind == "executable"]
         standalone += [*hooks.uncovered, *preloading.unserved]
         edits = self._plan_edits(resolution, grafter, standalone, folders)
-        target, platform = self._add_metadata(resolution, pins, output_dir)
+        target, platform = self._add_metadata(resolution, aliases.machine, pins, output_dir)
 
         warnings = list(dict.fromkeys(self._warnings))
         for warning in warnings:
             self._status(f"warning: {warning}")
         self._status(f"writing {target.name}")
-        write_wheel(reader, target, self._written, edits, self._status)
+        dropped = stale - aliases.files.keys()
+        write_wheel(reader, target, self._written, edits, programs, dropped, self._status)
         return RepairResult(
             wheel=target,
             platform_tag=platform,
@@ -121,6 +132,21 @@ class _Repair:
                     f"no provider has the GPU library {own.name}, so a private copy of {source} "
                     "was grafted, without any data files; give its wheel with --with instead"
                 )
+
+    def _report_renamed_openmp(self, binaries: Sequence[WheelBinary]) -> None:
+        for own in binaries:
+            runtime = unique_runtime(own.name)
+            if runtime in OPENMP and own.name.startswith(f"lib{runtime}-"):
+                self._warnings.append(
+                    f"{own.member} is an OpenMP runtime that was renamed, so it starts beside any "
+                    "other copy and may run on one core; repair the wheel as it was built instead"
+                )
+
+    def _add_aliases(self, preloading: Preloading, aliases: Aliases) -> Preloading:
+        self._written |= aliases.files
+        self._warnings += aliases.warnings
+        rows = (*preloading.shim.libraries, *aliases.rows)
+        return replace(preloading, shim=replace(preloading.shim, libraries=rows))
 
     def _add_shim(
         self, preloading: Preloading, resolution: Resolution, used: list[Provider], pins: list[str]
@@ -158,14 +184,14 @@ class _Repair:
         return dict.fromkeys(moved, Edit()) | edits
 
     def _add_metadata(
-        self, resolution: Resolution, pins: list[str], output_dir: Path
+        self, resolution: Resolution, alias_machine: str, pins: list[str], output_dir: Path
     ) -> tuple[Path, str]:
         """The repaired wheel's path and platform tag."""
         reader, tags = self._reader, sorted(map(str, self._reader.tags))
         wheel_file, metadata_file = (f"{reader.dist_info}/{name}" for name in ("WHEEL", "METADATA"))
         wheel_text = reader.read(wheel_file)
-        if resolution.own:
-            platform, warnings = metadata.true_platform(resolution)
+        if resolution.own or alias_machine:
+            platform, warnings = metadata.true_platform(resolution, alias_machine)
             self._warnings += warnings
             tags = sorted({f"{tag.interpreter}-{tag.abi}-{platform}" for tag in reader.tags})
             self._written[wheel_file] = metadata.rewrite_wheel_file(wheel_text, tags)
