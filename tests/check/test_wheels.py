@@ -213,7 +213,7 @@ def test_command(tmp_path, wheel):
     assert result.endswith("1 wheel, 1 error, 0 warnings\n")
 
     (finding,) = prodwheels_json("check", folder, "--budget", "app=1kB", status=1)["findings"]
-    assert finding.keys() == {"code", "severity", "wheel", "file", "message", "fix"}
+    assert finding.keys() == {"code", "severity", "wheel", "file", "message", "fix", "cause"}
     assert "not a size" in prodwheels("check", folder, "--budget", "big", status=2).stderr
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from prodwheels import arguments
 from prodwheels.api._call import api_call, as_printed
 from prodwheels.api._recipes import evidence_of, parts_of
-from prodwheels.archive import find_wheels
+from prodwheels.archive import find_sdists, find_wheels
 from prodwheels.arguments import Paths, Settings, Targets, Texts
 from prodwheels.check import CheckReport, Demands, check_wheels
 from prodwheels.errors import InputError
@@ -36,11 +36,16 @@ def check(
 ) -> CheckResult:
     """Prove a set of wheels, with no GPU. What is wrong with them is in the result."""
     with api_call(progress):
-        wheels = find_wheels(arguments.paths(paths))
+        given = arguments.paths(paths)
+        sdists = find_sdists(given)
+        others = [path for path in given if not (path.is_file() and find_sdists([path]))]
+        # With no wheel at all, nothing could be proved: that is refused, not passed.
+        wheels = find_wheels(others or given)
         if not wheels:
             raise InputError("there is nothing to check", "Give wheels, or folders of them.")
         report = check_set(
             wheels,
+            sdists=sdists,
             targets=targets,
             require=require,
             allow_external=allow_external,
@@ -62,11 +67,13 @@ def check_set(
     recipe_dir: Paths | None,
     budgets: Mapping[str, int] | None = None,
     strict: bool = True,
+    sdists: Sequence[Path] = (),
 ) -> CheckReport:
     """Check wheels with the flags that `check` and `publish` share."""
     folders = arguments.paths(recipe_dir)
     return check_wheels(
         wheels,
+        sdists=sdists,
         targets=arguments.read_targets(targets),
         require=[name.lower() for name in arguments.words(require)],
         allow_external=arguments.words(allow_external),

@@ -9,7 +9,7 @@ from typing import Any
 from prodwheels import arguments
 from prodwheels.api._call import Succeeded, api_call, as_printed
 from prodwheels.api._check import check_set
-from prodwheels.archive import find_wheels
+from prodwheels.archive import find_sdists, find_wheels
 from prodwheels.arguments import Paths, StrPath, Targets, Texts
 from prodwheels.errors import InputError
 from prodwheels.index import Index, WheelSet
@@ -21,10 +21,12 @@ from prodwheels.progress import Progress, ProgressReporter
 class PublishResult(Succeeded):
     set: WheelSet | None  # The one that was added, promoted or withdrawn.
     sets: Sequence[WheelSet]  # All that the index now has.
+    left_out: Sequence[str] = ()  # Source distributions that lay beside the wheels.
 
     def to_json(self) -> dict[str, Any]:
         sets = [one.model_dump() for one in self.sets]
-        return as_printed({"set": self.set and self.set.name, "sets": sets})
+        name = self.set and self.set.name
+        return as_printed({"set": name, "sets": sets, "left_out": list(self.left_out)})
 
 
 def publish(
@@ -69,6 +71,7 @@ def publish(
             _refuse_without_set({"name": name, "stage": stage, "allow_quick": allow_quick} | checks)
 
         store, changed = Index(Path(index)), None
+        left_out: Sequence[Path] = ()
         if action == "--rollback":
             chosen = rollback if isinstance(rollback, str) else None
             changed = _roll_back(store, chosen, keep, reporter)
@@ -78,6 +81,12 @@ def publish(
                 reporter.status(note)
         elif given:
             wheels = _admitted(find_wheels(given), allow_quick, checks, reporter)
+            left_out = find_sdists(given)
+            for sdist in left_out:
+                reporter.warning(
+                    f"{sdist.name} is not published: an index takes only wheels. "
+                    "If users need it, build its wheel with `pip wheel --no-deps`"
+                )
             changed = store.add(wheels, name=name, staged=stage, keep=keep)
         elif promote is not None:
             changed = store.promote(promote, keep)
@@ -93,7 +102,7 @@ def publish(
                 "there is nothing to publish",
                 "Give wheels, or --promote, --rollback, --keep, --drop, --mend or --list.",
             )
-        return PublishResult(changed, store.state().sets)
+        return PublishResult(changed, store.state().sets, tuple(path.name for path in left_out))
 
 
 def _refuse_misplaced(

@@ -1,7 +1,7 @@
 """Reading and writing wheels of any size in flat memory."""
 
 from prodwheels.archive.distinfo import metadata_text, wheel_filename, wheel_text
-from prodwheels.archive.finding import find_wheels
+from prodwheels.archive.finding import find_sdists, find_wheels
 from prodwheels.archive.model import ArchiveProblem, DamagedArchive, Member, RecordEntry
 from prodwheels.archive.pack import pack
 from prodwheels.archive.reader import WheelReader
@@ -17,6 +17,7 @@ __all__ = [
     "RecordEntry",
     "WheelReader",
     "WheelWriter",
+    "find_sdists",
     "find_wheels",
     "metadata_text",
     "pack",

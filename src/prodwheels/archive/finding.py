@@ -1,7 +1,9 @@
-"""From the paths on a command line to wheels."""
+"""From the paths on a command line to wheels and source distributions."""
 
 from collections.abc import Iterable
 from pathlib import Path
+
+from packaging.utils import parse_sdist_filename
 
 from prodwheels.errors import InputError
 
@@ -13,6 +15,22 @@ def find_wheels(paths: Iterable[Path]) -> list[Path]:
         for wheel in _wheels_at(path):
             found.setdefault(wheel.resolve(), wheel)
     return list(found.values())
+
+
+def find_sdists(paths: Iterable[Path]) -> list[Path]:
+    """The source distributions among the paths, and in those that are folders."""
+    files = (
+        file for path in paths for file in (sorted(path.iterdir()) if path.is_dir() else [path])
+    )
+    return list({file.resolve(): file for file in files if _is_sdist(file)}.values())
+
+
+def _is_sdist(path: Path) -> bool:
+    try:
+        parse_sdist_filename(path.name)
+    except ValueError:
+        return False
+    return path.is_file()
 
 
 def _wheels_at(path: Path) -> list[Path]:

@@ -7,20 +7,30 @@ from pathlib import Path
 
 from prodwheels.archive import DamagedArchive
 from prodwheels.check import promises
+from prodwheels.check.compatibility import check_compatibility, check_even_requirements
 from prodwheels.check.demands import Demands
 from prodwheels.check.devices import check_device_wheels
+from prodwheels.check.driver import check_bundled_drivers
 from prodwheels.check.duplicates import check_duplicates, check_paths
+from prodwheels.check.glibc_libraries import check_glibc_libraries
 from prodwheels.check.imports import ImportSimulation
 from prodwheels.check.install import Install
 from prodwheels.check.libraries import check_libraries
+from prodwheels.check.machines import check_machines
 from prodwheels.check.model import CODES, CheckReport, Coverage
+from prodwheels.check.numpy_abi import check_numpy_abi
+from prodwheels.check.python_tags import check_python_tags
 from prodwheels.check.requirements import check_requirements
+from prodwheels.check.shipped_files import check_build_files, check_programs
+from prodwheels.check.static_tls import check_static_tls
 from prodwheels.check.symbols import check_symbols
 from prodwheels.check.tags import check_tags
 from prodwheels.check.targets import TargetCheck
+from prodwheels.check.unread import announce_sdists, check_other_systems
 from prodwheels.check.wheel import REPACK, check_wheel
 from prodwheels.errors import refuse_unknown
 from prodwheels.scan import Rules, WheelReport, bundled_evidence, scan_wheels
+from prodwheels.scan.sdist import Sdist, scan_sdist
 from prodwheels.targets import Target
 from prodwheels.wheelset.findings import Finding
 from prodwheels.wheelset.grouping import group_installs, index_by_name
@@ -30,6 +40,7 @@ from prodwheels.wheelset.requirements import requirements_of
 def check_wheels(
     wheels: Sequence[Path],
     *,
+    sdists: Sequence[Path] = (),
     targets: Sequence[Target] = (),
     require: Sequence[str] = (),
     allow_external: Sequence[str] = (),
@@ -41,7 +52,8 @@ def check_wheels(
     """Prove a set of wheels without running anything in it.
 
     `evidence` defaults to that of the bundled recipes. `budgets` maps a glob to bytes. Each of
-    `waive` is CODE or CODE:GLOB, and turns the errors that it matches into warnings.
+    `waive` is CODE or CODE:GLOB, and turns the errors that it matches into warnings. Of
+    `sdists`, only the requirements are read.
     """
     if require and evidence is None:
         evidence = bundled_evidence()
@@ -50,8 +62,10 @@ def check_wheels(
     rules = {feature: evidence[feature] for feature in require} if evidence else {}
     demands = replace(demands or Demands(), required_features=require)
     scanned = scan_wheels(wheels, evidence=rules, parts=demands.parts)
+    built = [found for found in scanned if isinstance(found, WheelReport)]
+    sources = [scan_sdist(path) for path in sdists]
     report = check_reports(
-        [found for found in scanned if isinstance(found, WheelReport)],
+        [*built, *_standing_in(sources, built)],
         targets=targets,
         rules=rules,
         allow_external=allow_external,
@@ -65,8 +79,18 @@ def check_wheels(
         for e in scanned
         if isinstance(e, DamagedArchive)
     ]
-    findings = (_waived(finding, waive) for finding in (*unreadable, *report.findings))
+    # What a build may yet change is not certain.
+    unsure = {sdist.path.name for sdist in sources if not sdist.is_static}
+    found = [replace(f, severity="warning") if f.wheel in unsure else f for f in report.findings]
+    findings = (_waived(f, waive) for f in (*unreadable, *found, *announce_sdists(sources)))
     return CheckReport(tuple(path.name for path in wheels), _in_order(findings), report.coverage)
+
+
+def _standing_in(sdists: Sequence[Sdist], wheels: Sequence[WheelReport]) -> list[WheelReport]:
+    """The metadata of the sdists that pip would build, as the set has no wheel of theirs."""
+    built = {(wheel.name, wheel.version.public) for wheel in wheels}
+    described = (sdist.metadata for sdist in sdists)
+    return [one for one in described if one and (one.name, one.version.public) not in built]
 
 
 def validate_waivers(waivers: Iterable[str], origin: str = "") -> None:
@@ -85,8 +109,10 @@ def check_reports(
 ) -> CheckReport:
     findings = [finding for wheel in wheels for finding in check_wheel(wheel)]
     for wheel in wheels:
+        findings += (*check_programs(wheel), *check_build_files(wheel))
         findings += (_invalid_requirement(wheel, line) for line in requirements_of(wheel).invalid)
     by_name = index_by_name(wheels)
+    findings += (*check_compatibility(by_name), *check_even_requirements(by_name))
     installs = [
         Install([wheel for wheel in wheels if wheel in group], allow_external, demands.strict)
         for group in group_installs(wheels)
@@ -109,11 +135,19 @@ def check_reports(
 
 def _check_install(simulation: ImportSimulation, gpu: TargetCheck) -> Iterator[Finding]:
     install = simulation.install
+    in_use = {library for use in simulation.uses if use.matters for library in use.load.scope}
     yield from check_libraries(simulation)
     yield from check_symbols(simulation)
     yield from check_duplicates(simulation)
     yield from check_paths(install)
-    yield from check_tags(install)
+    yield from check_tags(install, in_use)
+    yield from check_glibc_libraries(simulation)
+    yield from check_machines(install, in_use)
+    yield from check_python_tags(install, in_use)
+    yield from check_numpy_abi(install, in_use)
+    yield from check_static_tls(simulation)
+    yield from check_bundled_drivers(simulation, in_use)
+    yield from check_other_systems(install)
     yield from gpu.findings()
     yield from check_device_wheels(install, gpu.targets)
 
@@ -128,7 +162,10 @@ def _waived(finding: Finding, waivers: Sequence[str]) -> Finding:
     for code, _, glob in (waiver.partition(":") for waiver in waivers):
         matches = code == finding.code and any(fnmatchcase(name, glob or "*") for name in names)
         if matches and finding.severity == "error":
-            return replace(finding, severity="warning", message=f"{finding.message} (waived)")
+            message, cause = (
+                text and f"{text} (waived)" for text in (finding.message, finding.cause)
+            )
+            return replace(finding, severity="warning", message=message, cause=cause)
     return finding
 
 

@@ -1,10 +1,11 @@
-"""Files that are damaged or unreadable, or that the loader refuses."""
+"""Files that are damaged or unreadable."""
 
 from collections.abc import Iterator
 
 from prodwheels.archive.zipformat import DESCRIPTOR_FLAG
 from prodwheels.check.model import Code
 from prodwheels.scan import WheelReport
+from prodwheels.scan.other_systems import OTHER_SYSTEMS
 from prodwheels.wheelset.findings import Finding, Severity
 
 REPACK = "Download or build the wheel again; `prodwheels pack` writes a sound archive."
@@ -31,14 +32,9 @@ def _damage(wheel: WheelReport) -> Iterator[_Fault]:
     for path, message, damaged in wheel.unread:
         if damaged:
             yield "damaged-elf", "error", path, message, _RELINK
-        else:
+        elif message not in OTHER_SYSTEMS:  # Whether those matter depends on the install.
             fix = "Try a newer prodwheels, or check this file by other means."
             yield "unchecked", "warning", path, f"{message}, so it was not checked whole", fix
     for binary in wheel.binaries:
-        elf = binary.elf
-        if elf.problems:
-            yield "damaged-elf", "error", binary.path, "; ".join(elf.problems), _RELINK
-        elif elf.loadable and elf.kind == "shared" and elf.executable_stack:
-            message = "it asks for an executable stack, so glibc 2.41 and later refuse to load it"
-            fix = "Link it with -Wl,-z,noexecstack, or run patchelf --clear-execstack on it."
-            yield "exec-stack", "error", binary.path, message, fix
+        if binary.elf.problems:
+            yield "damaged-elf", "error", binary.path, "; ".join(binary.elf.problems), _RELINK

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import IO
@@ -17,10 +17,15 @@ from prodwheels.binary import ELF_MAGIC, ParseBudget, TooCostly
 from prodwheels.errors import ProdwheelsError
 from prodwheels.machine import usable_cores
 from prodwheels.parts import Part
+from prodwheels.scan.build_files import absolute_paths, is_build_file
+from prodwheels.scan.cpu_tests import has_unguarded_avx
 from prodwheels.scan.evidence import Rules
 from prodwheels.scan.file import holds_code, scan_file
+from prodwheels.scan.numpy_abi import numpy_abi
+from prodwheels.scan.other_systems import other_system
 from prodwheels.scan.python_files import is_python_file, text_to_keep
 from prodwheels.wheelset.contents import (
+    Binary,
     Contents,
     Unread,
     WheelReport,
@@ -31,7 +36,7 @@ from prodwheels.wheelset.wheel import metadata_of
 _MAX_THREADS = 16
 _IN_MEMORY = 4 << 20
 # A plain lib*.so may be a linker script.
-_MUST_BE_ELF = re.compile(r"(\.abi3\.so|-linux-gnu\.so|(^|/)lib[^/]*\.so(\.\d+)+)$")
+_MUST_BE_ELF = re.compile(r"(\.abi3\.so|-linux-(gnu|musl)\.so|(^|/)lib[^/]*\.so(\.\d+)+)$")
 
 
 def scan_wheel(
@@ -86,8 +91,10 @@ class _Scan:
     parts: Sequence[Part] | None = None
     found: dict[str, Contents] = field(default_factory=dict)
     sources: dict[str, bytes] = field(default_factory=dict)
+    paths: dict[str, tuple[str, ...]] = field(default_factory=dict)
     damage: dict[str, ArchiveProblem] = field(default_factory=dict)
     budget: ParseBudget = field(init=False)
+    is_linux: bool = field(init=False)
 
     def run(self, path: Path, pool: Executor) -> WheelReport:
         with WheelReader(path) as wheel:
@@ -100,6 +107,8 @@ class _Scan:
             except DamagedArchive:
                 digests = {}  # `problems` tells of it.
             described = metadata_of(wheel)
+            self.is_linux = described.variant.is_linux
+            requires_python = str(wheel.metadata.get("Requires-Python", "")).strip()
             work = pool.map(lambda batch: self._batch(wheel, batch, digests), batches(members))
             problems = wheel.problems() if self.deep else []
             try:
@@ -122,6 +131,8 @@ class _Scan:
             tags=wheel.tags,
             requires=described.requires,
             extras=described.extras,
+            requires_python=requires_python,
+            absolute_paths=dict(sorted(self.paths.items())),
             members=members,
             sources=dict(sorted(self.sources.items())),
             problems=tuple(dict.fromkeys((*problems, *unreadable))),
@@ -142,7 +153,7 @@ class _Scan:
         name, first = member.name, next(chunks, b"")
         if holds_code(name, first):
             with _spooled(chain([first], chunks), member) as file:
-                self.found[name] = scan_file(
+                found = scan_file(
                     file,
                     name,
                     evidence=self.evidence,
@@ -151,15 +162,30 @@ class _Scan:
                     budget=self.budget,
                     parts=self.parts,
                 )
+                binaries = (_with_build_traits(binary, file) for binary in found.binaries)
+                self.found[name] = replace(found, binaries=tuple(binaries))
         elif is_python_file(member):
             if (text := text_to_keep(member, b"".join((first, *chunks)), self.budget)) is not None:
                 self.sources[name] = text
+        elif is_build_file(member):
+            if paths := absolute_paths(name, b"".join((first, *chunks))):
+                self.budget.spend(sum(map(len, paths)))
+                self.paths[name] = paths
         else:
             for _ in chunks:  # Reading to the end checks the CRC and the hash.
                 pass
-            if ".so" in name and _MUST_BE_ELF.search(name):
+            must_be_elf = ".so" in name and _MUST_BE_ELF.search(name)
+            if (system := other_system(first)) and not (must_be_elf and self.is_linux):
+                self.found[name] = Contents(unread=(Unread(name, system, damaged=False),))
+            elif must_be_elf:
                 unread = Unread(name, "it is named as a library, but is no ELF file", damaged=True)
                 self.found[name] = Contents(unread=(unread,))
+
+
+def _with_build_traits(binary: Binary, file: IO[bytes]) -> Binary:
+    return replace(
+        binary, numpy_abi=numpy_abi(binary, file), has_unguarded_avx=has_unguarded_avx(binary, file)
+    )
 
 
 @contextmanager

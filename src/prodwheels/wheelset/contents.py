@@ -96,6 +96,7 @@ class Binary:
     calls_dlopen: bool = False
     reads_kernel_data: bool = False
     evidence: tuple[tuple[str, tuple[Backend, ...]], ...] = ()  # Feature, on these backends.
+    has_unguarded_avx: bool = False  # It uses AVX or later, and never tests the CPU.
     numpy_abi: int = 0  # The major version of the NumPy headers that it was built with, if any.
     # In its data, for its own code to load. `code` is what the runtime registers for it.
     embedded_code: GpuCode = field(default_factory=GpuCode)
