@@ -104,6 +104,23 @@ def test_instructions_that_the_note_tells_of(tmp_path, wheel, check, march, guar
 
 
 @pytest.mark.parametrize(
+    ("name", "march", "guard", "expected"),
+    [
+        ("_C", "haswell", "1", ["warning platform-tag"]),
+        ("_C", "haswell", '__builtin_cpu_supports("avx2")', []),
+        ("_C_avx2", "haswell", "1", []),
+        ("_C", "x86-64", "1", []),
+    ],
+)
+def test_avx_in_a_module_with_no_note(tmp_path, wheel, check, name, march, guard, expected):
+    source = f"""float a[64];
+        void PyInit_{name}(void) {{ if ({guard}) for (int i = 0; i < 64; i++) a[i] *= a[i]; }}"""
+    flags = ["-O3", f"-march={march}", "-Wa,-mx86-used-note=no"]
+    module = compile_library(tmp_path / f"{name}.so", source, flags=flags)
+    check([wheel("app", [module], tag=TAG)], *expected)
+
+
+@pytest.mark.parametrize(
     ("page", "expected"), [(4096, ["error platform-tag"]), (65536, [])], ids=["small", "large"]
 )
 def test_page_size_on_aarch64(tmp_path, wheel, check, page, expected):

@@ -42,8 +42,9 @@ def _cpu_level(install: Install, wheel: WheelReport, library: Library) -> Iterat
         message = f"it needs an x86-64-v{elf.x86_level} CPU, which its tag does not promise"
         fix = "Build it with -march=x86-64, on a system whose own libraries are built so."
     elif install.binary_of[library].has_unguarded_avx:
+        kind = f"x86-64-v{elf.x86_level_used}" if elf.x86_level_used else "AVX"
         message = (
-            f"it has x86-64-v{elf.x86_level_used} instructions, which its tag does not promise, "
+            f"it has {kind} instructions, which its tag does not promise, "
             "and no test of the CPU: on an older one, running them gives SIGILL"
         )
         fix = "Build it with -march=x86-64-v2 or lower, and not with -march=native."
