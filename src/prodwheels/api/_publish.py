@@ -8,12 +8,10 @@ from typing import Any
 
 from prodwheels import arguments
 from prodwheels.api._call import Succeeded, api_call, as_printed
-from prodwheels.api._check import check_set
 from prodwheels.archive import find_sdists, find_wheels
 from prodwheels.arguments import Paths, StrPath, Targets, Texts
 from prodwheels.errors import InputError
 from prodwheels.index import Index, WheelSet
-from prodwheels.nightly import refuse_rehearsals, refuse_unless_checked
 from prodwheels.progress import Progress, ProgressReporter
 
 
@@ -130,6 +128,10 @@ def _admitted(
     wheels: Sequence[Path], allow_quick: bool, checks: Mapping[str, Any], reporter: ProgressReporter
 ) -> Sequence[Path]:
     """Return the wheels, if they are fit for release."""
+    # Slow to import, and of no use to --list or --rollback.
+    from prodwheels.api._check import check_set
+    from prodwheels.nightly import refuse_rehearsals, refuse_unless_checked
+
     if not allow_quick:
         refuse_rehearsals(wheels, "give --allow-quick")
     reporter.status(f"checking {len(wheels)} {'wheel' if len(wheels) == 1 else 'wheels'} ...")

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping
 from email.message import Message
 from email.parser import HeaderParser
 
-from installer.records import InvalidRecordEntry, parse_record_file
 from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -105,6 +104,8 @@ def record_hash(algorithm: str, digest: bytes) -> str:
 
 def parse_record(data: bytes, max_lines: int) -> dict[str, RecordEntry]:
     """Parse a wheel's RECORD. Raises ValueError, naming the line."""
+    from installer.records import InvalidRecordEntry, parse_record_file  # Slow to import.
+
     if max(data.count(b"\n"), data.count(b"\r")) > max_lines:
         raise ValueError("it has far more lines than the archive has members")
     text = data.decode("utf-8-sig")
