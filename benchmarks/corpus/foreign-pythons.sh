@@ -28,7 +28,9 @@ chmod +x aarch64
 unpack musl-root amd64 trixie musl-dev
 prefix=$here/musl-root/usr
 libc=$prefix/lib/x86_64-linux-musl
-sed "s| /usr/| $prefix/|g; s|/lib/ld-musl-x86_64.so.1|$libc/libc.so|" "$libc/musl-gcc.specs" > specs
+sed "s|/usr/|$prefix/|g; s|/lib/ld-musl-x86_64.so.1|$libc/libc.so|" "$libc/musl-gcc.specs" > specs
+printf '#!/bin/sh\nexec gcc -specs="%s/specs" "$@"\n' "$here" > musl-gcc
+chmod +x musl-gcc
 
 mkdir -p source/lists/partial
 cd source
@@ -39,7 +41,7 @@ $apt update
 $apt source --download-only zlib libffi python3.11
 for archive in *.orig.tar.*z *.orig.tar.bz2; do tar xf "$archive"; done
 
-export CC="gcc -specs=$here/specs" CFLAGS=-O0 PKG_CONFIG_LIBDIR="$prefix/lib/pkgconfig"
+export CC="$here/musl-gcc" CFLAGS="-O0 -w -Wfatal-errors" PKG_CONFIG_LIBDIR="$prefix/lib/pkgconfig"
 # The kernel's headers do not depend on the libc.
 ln -sfn /usr/include/linux /usr/include/asm-generic /usr/include/x86_64-linux-gnu/asm \
     "$prefix/include/x86_64-linux-musl"
@@ -50,6 +52,7 @@ export CPPFLAGS="-I$prefix/include" LDFLAGS="-L$prefix/lib -Wl,-rpath,$prefix/li
 cd Python-*/
 # Before 3.11.4, configure names every Linux "gnu", and musllinux's modules would not be found.
 sed -i 's/x86_64-linux-gnu/x86_64-linux-musl/; s/MULTIARCH=$($CC --print-multiarch.*/MULTIARCH=/' configure
+sed -i '/self.add_multiarch_paths()/d' setup.py # Those are glibc's headers.
 ./configure -q --prefix="$prefix" --without-ensurepip --disable-test-modules OPT=-DNDEBUG
 make -s
 ln -sf "$PWD/python" "$here/musl"
