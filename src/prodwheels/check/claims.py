@@ -137,15 +137,17 @@ class Claims:
         uses = (use for use in self._imports.uses if use.matters)
         return {self._install.binary_of[library] for use in uses for library in use.load.scope}
 
-    def _beside(self, file: GpuCodeFile) -> list[GpuCodeFile]:
-        wheel = self._wheel_of[file.source]
-        return [
-            other
-            for other in self._libraries
-            if self._wheel_of[other.source] is wheel
-            and other.backend == file.backend
-            and not is_bundled(other, wheel)
-        ]
+    def _beside(self, file: GpuCodeFile) -> Iterable[GpuCodeFile]:
+        """The libraries for the same vendor that were built for its wheel."""
+        built = self._built_for.get(self._wheel_of[file.source], ())
+        return (other for other in built if other.backend == file.backend)
+
+    @cached_property
+    def _built_for(self) -> dict[WheelReport, list[GpuCodeFile]]:
+        wheel_of = self._wheel_of
+        return self._of_each_wheel(
+            f for f in self._libraries if not is_bundled(f, wheel_of[f.source])
+        )
 
     def _of_each_wheel(self, files: Iterable[GpuCodeFile]) -> dict[WheelReport, list[GpuCodeFile]]:
         grouped: dict[WheelReport, list[GpuCodeFile]] = {}

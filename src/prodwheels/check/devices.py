@@ -5,23 +5,24 @@ from collections.abc import Iterable, Iterator, Sequence
 from prodwheels.check.install import Install
 from prodwheels.scan import WheelReport
 from prodwheels.targets import Gfx, Target
+from prodwheels.vendors import vendor_of_code
 from prodwheels.wheelset.coverage import named_targets, serves
 from prodwheels.wheelset.findings import Finding, listing
+from prodwheels.wheelset.plugins import plugin_name
 from prodwheels.wheelset.requirements import extras_of
 
 
 def check_device_wheels(install: Install, targets: Sequence[Target]) -> Iterator[Finding]:
     """Kernels that are in the set do no good unless pip installs them."""
-    devices = [w for w in install.wheels if _codes(w) and not install.libraries[w]]
+    devices = [w for w in install.wheels if _is_device_wheel(install, w)]
     if not devices:
         return
     folders = {w: {path.partition("/")[0] for path in install.paths[w]} for w in install.wheels}
 
     def left_out(wheel: WheelReport, extra: str | None, gpus: Sequence[Target]) -> list[str]:
         pulled = install.pulled_in(wheel, extra and [extra])
-        hosts = {
-            folder for other in pulled if install.libraries[other] for folder in folders[other]
-        }
+        with_libraries = (w for w in pulled if install.libraries[w] and w not in devices)
+        hosts = {folder for other in with_libraries for folder in folders[other]}
         return [
             device.name
             for device in devices
@@ -42,6 +43,12 @@ def check_device_wheels(install: Install, targets: Sequence[Target]) -> Iterator
         if targets and is_package and (names := left_out(wheel, None, targets)):
             message = f"neither it nor its extras install the kernels in {listing(names)}"
             yield _error(wheel, message, fix)
+
+
+def _is_device_wheel(install: Install, wheel: WheelReport) -> bool:
+    """Whether it holds kernel data, and no library but plug-ins for its GPU."""
+    owner = vendor_of_code(_codes(wheel))
+    return bool(owner and all(plugin_name(x.path, owner.name) for x in install.libraries[wheel]))
 
 
 def _family_wheels(install: Install, devices: Sequence[WheelReport]) -> Iterator[Finding]:

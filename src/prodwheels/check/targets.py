@@ -23,13 +23,12 @@ _IF_CALLED = "if those kernels are called on that GPU"
 def coverage_of(contents: Contents, targets: Sequence[Target]) -> list[Coverage]:
     """The table of target by file for one wheel or library, with no regard to any other."""
     wheel = contents.path.name if isinstance(contents, WheelReport) else ""
-    binaries = contents.binaries
-    embedded = {
-        b.path: b.embedded_code for b in binaries if b.embedded_code.runs and not b.code.runs
-    }
-    files = [(b.path, b.code, True) for b in contents.binaries if b.code.fat_binaries]
-    files = [row for row in files if row[1].runs or row[0] not in embedded]
-    files += [(path, code, False) for path, code in embedded.items()]
+    files = []
+    for binary in contents.binaries:
+        if binary.embedded_code.runs and not binary.code.runs:
+            files.append((binary.path, binary.embedded_code, False))
+        elif binary.code.fat_binaries:
+            files.append((binary.path, binary.code, True))
     files += [(data.path, data.code, False) for data in contents.kernel_data if data.code.counts]
     return [
         Coverage(wheel, path, {str(t): coverage.cover(code, t, path, is_library) for t in targets})
@@ -69,10 +68,20 @@ class TargetCheck:
 
     def table(self) -> Iterator[Coverage]:
         columns = self.targets or _usual(self.files)
+        rows: dict[object, list[GpuCodeFile]] = {}  # A family of plug-ins is one row.
         for file in self.files:
-            shown = (t for t in columns if t.backend == file.backend and file.answers_for(t))
-            if covers := {str(target): file.cover(target) for target in shown}:
-                yield Coverage(self._wheel_of[file.source].path.name, file.source.path, covers)
+            rows.setdefault(file.family or file.source, []).append(file)
+        for first, *others in rows.values():
+            covers = {
+                str(target): next(f for f in (first, *others) if f.answers_for(target)).cover(
+                    target
+                )
+                for target in columns
+                if target.backend == first.backend
+            }
+            name = first.family.pattern if first.family and others else first.source.path
+            if covers:
+                yield Coverage(self._wheel_of[first.source].path.name, name, covers)
 
     def findings(self) -> Iterator[Finding]:
         absent: dict[Part, tuple[GpuCodeFile, list[Target]]] = {}

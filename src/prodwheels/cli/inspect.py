@@ -49,14 +49,18 @@ def run(args: argparse.Namespace, output: Output) -> int:
 
 
 def _lines(contents: "Contents") -> Iterator[str]:
+    has_loose_code = any(data.loose for data in contents.kernel_data)
     for binary in contents.binaries:
+        if has_loose_code and binary.is_gpu_code:
+            continue  # There may be thousands. They are counted below.
         yield f"{binary.path} ({binary.elf.machine} {binary.elf.kind}, {format_size(binary.size)})"
         for label, values in _fields(binary):
             yield from [f"  {label:<9} {', '.join(values)}"] if values else []
         yield from _code_lines(binary.code, "code object")
+        yield from _code_lines(binary.embedded_code, "embedded code object")
     for data in contents.kernel_data:
-        yield f"{data.path} (kernel data)"
-        yield from _code_lines(data.code, "part")
+        yield f"{data.path} ({'loose GPU code' if data.loose else 'kernel data'})"
+        yield from _code_lines(data.code, "file" if data.loose else "part")
     for path, message in contents.faults():
         yield ": ".join(filter(None, ("problem", path, message)))
     yield f"backend: {', '.join(sorted(contents.backends))}"

@@ -106,6 +106,11 @@ class Binary:
         return self.code.counts
 
     @property
+    def is_gpu_code(self) -> bool:
+        """Whether it is itself a code object, such as a cubin."""
+        return any(self.elf.machine == one.elf_machine for one in all_vendors())
+
+    @property
     def backends(self) -> set[Backend]:
         names = (posixpath.basename(self.path), *self.elf.needed)
         found = {
