@@ -3,7 +3,15 @@
 import pytest
 
 from prodwheels.check import Demands
-from support.gpu_code import cuda_fatbin, cuda_library, hip_library, relabelled_bundle
+from support.gpu_code import (
+    cuda_fatbin,
+    cuda_library,
+    embedding,
+    hip_library,
+    kpack,
+    kpack_reference,
+    relabelled_bundle,
+)
 
 MISSING, MAY_MISS = "error missing-target", "warning missing-target"
 UNREQUESTED = "warning unrequested-target"
@@ -41,6 +49,21 @@ def test_an_add_on_may_be_for_more_gpus_than_its_host_or_for_fewer(library, whee
     assert finding.message.startswith("gfx942 can run host")
 
 
+def test_device_wheels_tell_which_of_a_packages_gpus_a_set_is_for(tmp_path, library, wheel, check):
+    def device(target, key):
+        return wheel(target, {f"blas/{target}.kpack": kpack({f"{key}#0": {target: 1}})})
+
+    reference = kpack_reference("libblas.so", "@GFXARCH@.kpack")
+    wheels = [
+        wheel("app", [library("libapp.so", "gfx90a", "gfx942")], requires=["blas"]),
+        wheel("blas", [embedding(tmp_path / "libblas.so", ".rocm_kpack_ref", [reference])]),
+        device("gfx942", "libblas.so"),
+    ]
+    check(wheels, MAY_MISS)
+    check(wheels, MISSING, demands=STRICT)
+    check([*wheels, device("gfx90a", "libother.so")], MISSING)
+
+
 @pytest.mark.parametrize("path", ["app/librocrand.so.1", "app.libs/libx-0123abcd.so.1"])
 def test_a_bundled_library_claims_nothing_but_must_serve(library, wheel, check, path):
     def wheels(own, bundled):
@@ -49,14 +72,16 @@ def test_a_bundled_library_claims_nothing_but_must_serve(library, wheel, check, 
 
     check(wheels(["gfx90a"], ["gfx90a", "gfx803"]))
     (finding,) = check(wheels(["gfx90a", "gfx803"], ["gfx90a"]), MISSING).findings
-    assert finding.cause == "gfx803 will find no code here, though app is built for that"
+    assert (
+        finding.cause == "gfx803 will find no code here, though other code in app is built for that"
+    )
 
 
 @pytest.mark.parametrize("name", ["libconv_{}.so", "{}/libconv.so"])
 @pytest.mark.parametrize("demands", [None, STRICT])
 def test_one_plug_in_for_each_gpu(library, wheel, check, name, demands):
     def wheels(**plugins):
-        files = {f"libs/{name.format(t)}": library(name.format(t), c) for t, c in plugins.items()}
+        files = {f"libs/{name.format(t)}": library(f"lib{t}.so", c) for t, c in plugins.items()}
         files["libs/libmain.so"] = library("libmain.so", "gfx1100", "gfx1103")
         return [wheel("libs", files)]
 

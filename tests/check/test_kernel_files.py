@@ -54,7 +54,7 @@ def test_a_device_wheel_brings_its_familys(split_library, wheel, check):
     assert finding.wheel.startswith("device_gfx1100")
     assert "Requires-Dist: family==" in finding.fix
     check(wheels("gfx11xx", "family"))
-    check(wheels("gfx120x"), "warning missing-part")
+    check(wheels("gfx120x"), "warning missing-part", targets="gfx942,gfx1100")
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,6 @@ _PTX_START = re.compile(
     rb"\.version[ \t]+(\d{1,2})\.(\d{1,2})\s+(?://[^\n]{0,200}\n\s*){0,4}"
     rb"\.target[ \t]+sm_(\d{2,3}[af]?)\b"
 )
-_SECTION_COST = 256
 _NEW_CUBIN_ABI = 8
 _PTXAS_TARGET = re.compile(rb"-arch[ =]sm_(\d{2,3}[af]?)\b")
 # The processors by the low byte of an AMD code object's flags, from 0x20. A dot is unassigned.
@@ -46,11 +45,12 @@ def read_code_object(
     header = read_header(start)
     if header.machine not in ("cuda", "amdgpu"):
         return None
-    target = _sm(start, header, sections, budget) if header.machine == "cuda" else _gfx(header)
     # Both compilers write the tables last.
     tables = (header.segment_table, header.section_table)
     size = max(offset + entry_size * count for offset, entry_size, count in tables)
-    return CodeObject(target, start.part(0, size, "a code object").size, header.kind != "object")
+    image = start.part(0, size, "a code object")
+    target = _sm(image, header, sections, budget) if header.machine == "cuda" else _gfx(header)
+    return CodeObject(target, size, header.kind != "object")
 
 
 def is_ptx(head: bytes) -> bool:
@@ -78,8 +78,8 @@ def _sm(image: Region, header: Header, sections: Sequence[Section], budget: Pars
         return f"sm_{header.flags & 0xFF}{'a' if header.flags & 0x800 else ''}"
     # From CUDA 12.9 on, only the assembler's command line tells sm_100f and sm_100a from sm_100.
     if not sections:
+        budget.spend(image.size)  # Its tables could be all of it.
         sections = read_sections(image, header)
-        budget.spend(_SECTION_COST * len(sections))
     for section in (section for section in sections if section.name == ".note.nv.tkinfo"):
         if match := _PTXAS_TARGET.search(image.peek(section.offset, min(section.size, 1024))):
             return f"sm_{match[1].decode()}"

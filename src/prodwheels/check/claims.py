@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from prodwheels.binary import FormatError
+from prodwheels.check.devices import is_device_wheel
 from prodwheels.check.imports import ImportSimulation
 from prodwheels.linkage import dependencies_first
 from prodwheels.targets import Target
@@ -71,6 +72,17 @@ class Claims:
         if self._install.strict or not file.is_library or _is_general(file):
             return False
         return any(map(_is_general, self._beside(file)))
+
+    def awaits_device_wheel(self, file: GpuCodeFile, target: Target) -> bool:
+        """Whether a supplier's kernels come in a wheel for each GPU, and the set has others'."""
+        install, source = self._install, file.source
+        hosts = {self._wheel_of[one] for one in (source, *file.readers)}
+        if install.strict or (isinstance(source, Binary) and not source.kpack):
+            return False
+        devices = [wheel for wheel in install.wheels if is_device_wheel(install, wheel)]
+        codes = [code for wheel in devices for d in wheel.kernel_data for code in d.code.counts]
+        is_supplied = hosts.isdisjoint(self._by_wheel)
+        return is_supplied and bool(codes) and not coverage.serves(codes, target)
 
     def narrower_packages(self) -> Iterable[tuple[GpuCodeFile, list[Target], WheelReport]]:
         """Each package that has no kernels for GPUs of a package that it requires, by one file."""

@@ -14,7 +14,7 @@ from prodwheels.wheelset.requirements import extras_of
 
 def check_device_wheels(install: Install, targets: Sequence[Target]) -> Iterator[Finding]:
     """Kernels that are in the set do no good unless pip installs them."""
-    devices = [w for w in install.wheels if _is_device_wheel(install, w)]
+    devices = [w for w in install.wheels if is_device_wheel(install, w)]
     if not devices:
         return
     folders = {w: {path.partition("/")[0] for path in install.paths[w]} for w in install.wheels}
@@ -45,7 +45,7 @@ def check_device_wheels(install: Install, targets: Sequence[Target]) -> Iterator
             yield _error(wheel, message, fix)
 
 
-def _is_device_wheel(install: Install, wheel: WheelReport) -> bool:
+def is_device_wheel(install: Install, wheel: WheelReport) -> bool:
     """Whether it holds kernel data, and no library but plug-ins for its GPU."""
     owner = vendor_of_code(_codes(wheel))
     return bool(owner and all(plugin_name(x.path, owner.name) for x in install.libraries[wheel]))

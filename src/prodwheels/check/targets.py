@@ -149,6 +149,8 @@ class TargetCheck:
             return "only for the extra kernels that it adds"
         if not self.asked and self._claims.is_optional(file):
             return "once something loads this file"
+        if not self.asked and self._claims.awaits_device_wheel(file, target):
+            return "if the set is meant for a GPU whose device wheel is not in it"
         return ""
 
     def _missing(self, file: GpuCodeFile, lacking: list[Target]) -> Iterator[Finding]:
@@ -168,7 +170,9 @@ class TargetCheck:
         for (when, claimant), targets in alike.items():
             names, held = listing(targets, _SHOWN), _held(file.code.counts)
             kind = "code" if file.is_library or file.on_demand else "files"
-            why = (f", though {claimant} is built for that" if claimant else "") + _it_matters(when)
+            why = (
+                f", though other code in {claimant} is built for that" if claimant else ""
+            ) + _it_matters(when)
             message = f"it has no {kind} for {names}, only {held}{why}"
             fix = f"Build it for {names}, add the wheel with its kernels, or drop the target."
             cause = f"{names} will find no {kind} here{why}"

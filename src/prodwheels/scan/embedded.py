@@ -19,7 +19,7 @@ _WINDOW = 1 << 20
 _OVERLAP = 32
 _PTX_LOOK_BACK = 64  # From `.target` to `.version`.
 # What each takes from a budget, even if it proves to be no code.
-_CANDIDATE_COST, _BUNDLE_COST = 1 << 9, 1 << 15
+_HIT_COST, _CANDIDATE_COST, _BUNDLE_COST = 1 << 7, 1 << 9, 1 << 15
 
 _Found = tuple[int, list[CodeObject]]  # How many bytes it takes, and the code in them.
 _Reader = Callable[[Region, int, ParseBudget], _Found]
@@ -70,6 +70,7 @@ def _search(
     start = end = 0  # Of the window, and of the last find.
     while window := data.peek(start, _WINDOW + _OVERLAP):
         hits = [(start + at, magic) for magic in readers for at in _positions(window, magic)]
+        budget.spend(_HIT_COST * len(hits))
         for offset, magic in sorted(hits):
             # Fat binaries often come in a row, and their insides need no search.
             while offset >= end and data.peek(offset, len(magic)) == magic:
