@@ -14,6 +14,7 @@ _PTX_START = re.compile(
     rb"\.version[ \t]+(\d{1,2})\.(\d{1,2})\s+(?://[^\n]{0,200}\n\s*){0,4}"
     rb"\.target[ \t]+sm_(\d{2,3}[af]?)\b"
 )
+_BYTES_A_UNIT = 8
 _NEW_CUBIN_ABI = 8
 _PTXAS_TARGET = re.compile(rb"-arch[ =]sm_(\d{2,3}[af]?)\b")
 # The processors by the low byte of an AMD code object's flags, from 0x20. A dot is unassigned.
@@ -78,7 +79,7 @@ def _sm(image: Region, header: Header, sections: Sequence[Section], budget: Pars
         return f"sm_{header.flags & 0xFF}{'a' if header.flags & 0x800 else ''}"
     # From CUDA 12.9 on, only the assembler's command line tells sm_100f and sm_100a from sm_100.
     if not sections:
-        budget.spend(image.size)  # Its tables could be all of it.
+        budget.spend(image.size // _BYTES_A_UNIT)  # Its tables could be all of it.
         sections = read_sections(image, header)
     for section in (section for section in sections if section.name == ".note.nv.tkinfo"):
         if match := _PTXAS_TARGET.search(image.peek(section.offset, min(section.size, 1024))):
