@@ -7,7 +7,7 @@ from support.tools import REPO
 BANNED = re.compile(r"\b(rmtree|mkdtemp|mkstemp|TemporaryDirectory|NamedTemporaryFile)\b")
 # Its folder lies in scratch that `owned` made.
 INSIDE_SCRATCH = {"repair/providers.py"}
-NOT_YET_CONVERTED = {"doctor/trace.py", "toolchain/compile_probe.py"}
+NOT_YET_CONVERTED = {"doctor/trace.py"}
 
 
 def test_no_other_module_removes_trees_or_makes_scratch_folders():

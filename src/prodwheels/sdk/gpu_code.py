@@ -15,7 +15,7 @@ from prodwheels.errors import InputError
 from prodwheels.gpus.catalogue import GENERIC_GFX, KNOWN_GFX
 from prodwheels.sdk.inventory import Binary
 from prodwheels.targets import Gfx, Target
-from prodwheels.wheelset.coverage import serves
+from prodwheels.wheelset.coverage import named_targets, serves
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,7 @@ def data_target(path: str) -> str:
 
 def processor_of(code: str) -> str:
     """The processor that code is for, or "" if several share it."""
-    processor = code.partition(":")[0]
-    return "" if processor.endswith(("-generic", "x")) else processor
+    return next(map(str, named_targets([code])), "")
 
 
 def code_targets(binary: Binary) -> set[str]:

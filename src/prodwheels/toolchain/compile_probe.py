@@ -3,11 +3,11 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from prodwheels import process
 from prodwheels.gpus.catalogue import KNOWN_GFX
 from prodwheels.gpus.target import Target
+from prodwheels.owned import temporary_folder
 from prodwheels.toolchain.model import Toolchain
 
 _TIMEOUT_SECONDS = 600
@@ -28,17 +28,19 @@ def try_compile(
     flags: Sequence[str] = (),
 ) -> str | None:
     """The compiler's first error for `source`, by default a tiny kernel, or None if it compiles."""
-    with TemporaryDirectory(prefix="prodwheels-probe-") as folder:
+    with temporary_folder() as folder:
         if source is None:
-            source = Path(folder, "probe.cu")
+            source = folder / "probe.cu"
             source.write_text(_KERNEL)
         command = [str(toolchain.compiler), *target.compiler_flags, *flags]
         variable, flag = toolchain.host_compiler_option or ("", "")
         if env.get(variable):
             command.append(f"{flag}={env[variable]}")
         command += ["-c", str(source), "-o", "probe.o"]
+        # So that the compiler's own temporary files go with the folder, if it is killed.
+        env = {**env, "TMPDIR": str(folder)}
         try:
-            process.run(command, env=env, cwd=Path(folder), timeout=_TIMEOUT_SECONDS)
+            process.run(command, env=env, cwd=folder, timeout=_TIMEOUT_SECONDS)
         except process.ProcessError as error:
             return error.message
     return None
