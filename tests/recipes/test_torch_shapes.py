@@ -53,6 +53,23 @@ def test_kineto_is_found_wherever_the_checkout_has_it(place):
     assert len(preflight.check_files(step)) == (0 if place else 1)
 
 
+@pytest.mark.parametrize(
+    ("version", "logger", "tracer"),
+    [
+        ("2.10.0", "third_party/kineto/libkineto/src/RocprofLogger.cpp", "rocprofiler-sdk"),
+        ("2.12.0a0", "third_party/kineto/libkineto/src/RoctracerLogger.cpp", "roctracer"),
+        (
+            "2.17.0a0",
+            "torch/csrc/profiler/kineto/libkineto/src/RocprofLogger.cpp",
+            "rocprofiler-sdk",
+        ),
+    ],
+)
+def test_the_tracer_is_the_one_that_the_checkouts_kineto_has(version, logger, tracer):
+    (step,) = planned({logger: ""}, "gfx942", version=version).steps
+    assert Path(step.features["kineto"].probe.file).stem == tracer
+
+
 def test_downloads_are_listed_and_can_be_supplied(monkeypatch):
     def downloads(targets, *flags, files=NCCL_PIN):
         (step,) = planned(files, targets, *flags).steps
@@ -69,6 +86,19 @@ def test_downloads_are_listed_and_can_be_supplied(monkeypatch):
     assert downloads("sm_90") == {"NCCL": None}
     monkeypatch.setenv("USE_SYSTEM_NCCL", "1")
     assert downloads("sm_90", "--offline") == {"NCCL": "USE_SYSTEM_NCCL"}
+
+
+def test_the_plan_knows_which_files_choose_the_nccl_that_is_compiled(monkeypatch):
+    (pin,), clone = NCCL_PIN, "third_party/nccl/Makefile"
+
+    def deciding(files):
+        ((nccl,),) = (step.downloads for step in planned(files, "sm_90").steps)
+        return set(filter(nccl.depends_on, (pin, clone, "third_party/nccl_ep/pin.txt", "setup.py")))
+
+    assert deciding(NCCL_PIN) == {pin, clone}  # The clone may have just been taken away.
+    assert deciding({clone: ""}) == {clone}
+    monkeypatch.setenv("USE_SYSTEM_NCCL", "1")
+    assert deciding({}) == set()
 
 
 def test_a_clone_of_nccl_that_git_ignores_reaches_the_build():
@@ -124,6 +154,26 @@ def test_the_preflight_asks_the_checkouts_own_module_for_lapack(tmp_path, monkey
     monkeypatch.delenv("LAPACK_HOME")
     files["cmake/Modules/FindLAPACK.cmake"] = "a_function_of_the_project()"
     assert problems() == []
+
+
+def test_the_probes_look_wherever_torchs_build_would(tmp_path, monkeypatch):
+    files = KINETO | {
+        "cmake/Modules/FindLAPACK.cmake": "find_library(LAPACK_FOUND lapack_from_pip)",
+        "cmake/Modules/FindCUDNN.cmake": "find_library(CUDNN_FOUND dnn PATHS ${CUDNN_LIBRARY})",
+    }
+
+    def missing():
+        context, step = copied(
+            planned(files, "sm_90", "--feature=kineto=off", "--feature=nccl=off")
+        )
+        return step, [problem.message.split()[0] for problem in check_features(context, step, "")]
+
+    step, found = missing()
+    assert found == ["lapack", "cudnn"]
+    run(sys.executable, "-m", "venv", "--without-pip", step.folder.venv)
+    compile_library(step.folder.venv / "lib/liblapack_from_pip.so")
+    monkeypatch.setenv("CUDNN_LIB_DIR", str(compile_library(tmp_path / "dnn/libdnn.so").parent))
+    assert missing()[1] == []
 
 
 @pytest.mark.parametrize(

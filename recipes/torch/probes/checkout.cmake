@@ -13,5 +13,16 @@ foreach(name BLAS WITH_BLAS INTEL_MKL_DIR INTEL_OMP_DIR MKL_THREADING USE_STATIC
     set(${name} "$ENV{${name}}" CACHE STRING "")
   endif()
 endforeach()
+if(DEFINED ENV{CUDNN_LIB_DIR})
+  set(CUDNN_LIBRARY "$ENV{CUDNN_LIB_DIR}" CACHE STRING "")
+endif()
+
+# It also searches the build's venv, where a recipe may have had pip put MKL.
+find_program(python python PATHS ENV PATH NO_DEFAULT_PATH)
+if(python)
+  get_filename_component(venv "${python}/../.." ABSOLUTE)
+  list(APPEND CMAKE_PREFIX_PATH "${venv}")
+endif()
+
 option(USE_STATIC_MKL "FindMKL fails if this is not defined" OFF)
 set(CUDA_TOOLKIT_ROOT_DIR "$ENV{CUDA_HOME}")

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal
 
@@ -64,7 +65,17 @@ class PlannedDownload:
         download = self.download
         ways = [f"put it in the checkout as {download.folder}"] if download.folder else []
         ways += [f"set {name}" for name in download.variables]
-        return ", or ".join(ways) + (f" ({download.note})" if download.note else "")
+        notes = [f"{download.pin_files} has its version"] if download.pin_files else []
+        notes += [download.note] if download.note else []
+        return ", or ".join(ways) + (f" ({'; '.join(notes)})" if notes else "")
+
+    def depends_on(self, path: str) -> bool:
+        """Whether a file of the checkout decides which version of it the build gets."""
+        download = self.download
+        if self.supplied_by in download.variables:
+            return False
+        is_supply = bool(download.folder) and path.startswith(f"{download.folder}/")
+        return is_supply or (not self.supplied_by and fnmatchcase(path, download.pin_files))
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -48,6 +48,10 @@ class Download(Table):
         default="",
         description="A folder of the checkout that supplies it, even if git ignores it.",
     )
+    pin_files: str = Field(
+        default="",
+        description="Glob for the checkout's files that name its version. A change builds afresh.",
+    )
     variables: tuple[str, ...] = Field(
         default=(), description="Environment variables, any of which supplies it."
     )
