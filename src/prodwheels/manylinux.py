@@ -21,6 +21,7 @@ Glibc = tuple[int, int]
 DRIVER_LIBRARIES = frozenset(("libcuda.so.1", "libnvidia-ml.so.1"))
 
 _LOADER = re.compile(r"ld-linux[\w-]*\.so\.\d|ld64\.so\.[12]")
+_MUSL = re.compile(r"(libc\.musl|ld-musl)-\w+\.so\.1|libc\.so")
 _GLIBC_VERSION = re.compile(r"GLIBC_(\d{1,3})\.(\d{1,3})(\.\d+)?")
 _TAG = re.compile(r"manylinux_(\d{1,3})_(\d{1,3})_(\w+)")
 _LEGACY_TAGS = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
@@ -54,6 +55,11 @@ def is_system_library(name: str) -> bool:
 def belongs_to_system(name: str) -> bool:
     """Whether this SONAME is left to the user's machine: manylinux's, or the driver's."""
     return is_system_library(name) or name in DRIVER_LIBRARIES
+
+
+def belongs_to_musl_system(name: str) -> bool:
+    """The same for musllinux, which promises only musl's libc and zlib."""
+    return bool(_MUSL.fullmatch(name)) or name in ("libz.so.1", *DRIVER_LIBRARIES)
 
 
 @cache

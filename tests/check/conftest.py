@@ -1,8 +1,12 @@
+import sys
+
 import pytest
 
-from prodwheels.check import check_wheels
+from prodwheels.check import Demands, check_wheels
 from prodwheels.targets import parse_targets
 from support.native import make_wheel
+from support.repairing import adder, install_into
+from support.tools import run
 
 
 @pytest.fixture
@@ -25,7 +29,8 @@ def wheel(tmp_path):
 def check():
     """Checks wheels, and asserts exactly which findings there are, as in "error exec-stack"."""
 
-    def run(wheels, *expected, targets="", **options):
+    def judge(wheels, *expected, targets="", strict=False, **options):
+        options.setdefault("demands", Demands(strict=strict))
         report = check_wheels(wheels, targets=parse_targets(targets) if targets else (), **options)
         found = sorted({f"{finding.severity} {finding.code}" for finding in report.findings})
         assert found == sorted(expected), report.findings
@@ -33,4 +38,21 @@ def check():
         assert all(finding.message and finding.fix for finding in report.findings)
         return report
 
-    return run
+    return judge
+
+
+@pytest.fixture
+def imports(tmp_path_factory):
+    """Whether a statement, by default `import app`, really works once the wheels are installed."""
+
+    def attempt(wheels, statement="import app"):
+        site = install_into(tmp_path_factory.mktemp("env"), *wheels)
+        code = f"import sys; sys.path.insert(0, {str(site)!r}); {statement}"
+        return run(sys.executable, "-I", "-S", "-c", code, status=None).returncode == 0
+
+    return attempt
+
+
+@pytest.fixture(scope="session")
+def tracer(tmp_path_factory):
+    return adder(tmp_path_factory.mktemp("tracer") / "libtracer.so.1", 1)

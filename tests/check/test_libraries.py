@@ -1,11 +1,11 @@
-"""Findings about what loads. Where the verdict is on an import, a real import confirms it."""
+"""What loads, judged strictly. Where the verdict is on an import, a real import confirms it."""
 
-import sys
+from functools import partial
 
 import pytest
 
 from support.native import compile_library
-from support.repairing import adder, extension, install_into
+from support.repairing import adder, extension
 from support.tools import prodwheels, run
 
 TO_SDK = "-Wl,-rpath,$ORIGIN/../sdk"
@@ -15,18 +15,8 @@ AMD_REGISTRY = 'LibraryEntry("hip", "core", "libhip.so*", "hip*.dll")\n'
 
 
 @pytest.fixture
-def imports(tmp_path_factory):
-    def attempt(wheels):
-        site = install_into(tmp_path_factory.mktemp("env"), *wheels)
-        code = f"import sys; sys.path.insert(0, {str(site)!r}); import app"
-        return run(sys.executable, "-I", "-S", "-c", code, status=None).returncode == 0
-
-    return attempt
-
-
-@pytest.fixture
-def tracer(tmp_path):
-    return adder(tmp_path / "libtracer.so.1", 1)
+def check(check):
+    return partial(check, strict=True)
 
 
 def app(wheel, tmp_path, library, flags=(), init=IMPORT, files=None, **options):

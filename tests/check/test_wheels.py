@@ -4,6 +4,7 @@ import io
 import re
 import struct
 import zipfile
+from functools import partial
 
 import pytest
 
@@ -19,6 +20,8 @@ NEEDS_2_25 = "long getrandom(void *, long, int); long f(void) { return getrandom
 
 
 def test_path_collision(wheel, check):
+    check = partial(check, strict=True)
+
     def two(path, content):
         return [wheel(name, {path: content}) for name in ("one", "two")]
 
@@ -47,7 +50,7 @@ def test_path_collision(wheel, check):
 )
 def test_unresolved_requirement(wheel, check, requirement, expected):
     app = wheel("app", requires=[requirement], extras=["gpu"])
-    check([app, wheel("app-sdk", extras=["libs"])], *expected)
+    check([app, wheel("app-sdk", extras=["libs"])], *expected, strict=True)
 
 
 def test_kernels_in_the_set_must_also_get_installed(tmp_path, wheel, check):

@@ -33,6 +33,19 @@ class Install:
             for binary in wheel.binaries
             if binary.elf.loadable
         }
+        # The top-level names that each wheel's modules are imported by.
+        self.packages = {
+            wheel: {re.split("[/.]", path)[0] for path in paths if path.endswith((".py", ".so"))}
+            for wheel, paths in self.paths.items()
+        }
+        files = (path.rpartition("/")[2] for paths in self.paths.values() for path in paths)
+        self.library_files = {
+            file for file in files if ".so" in file
+        }  # By name, be they ELF or not.
+        self.asked_extras = {wheel: self._extras_in_the_set(wheel) for wheel in wheels}
+        platforms = [{tag.platform.partition("_")[0] for tag in w.tags} - {"any"} for w in wheels]
+        self._has_musl = {"musllinux"} in platforms
+        self._has_glibc = not self._has_musl or any(p and "musllinux" not in p for p in platforms)
         self.files = WheelFiles(
             {path: binary.elf for path, (_, binary) in placed.items()},
             (path for paths in self.paths.values() for path in paths),
@@ -52,12 +65,24 @@ class Install:
             if wheel.name in required and self.extensions.isdisjoint(self.libraries[wheel])
         }
 
+    def _extras_in_the_set(self, wheel: WheelReport) -> frozenset[str]:
+        """An extra was asked for, or might as well have been, if all that it brings is here."""
+        unmet: set[str] = set()
+        for need in self.needs[wheel]:
+            found = self.named.get(need.name)
+            # One that only names the wheel's other extras tells nothing of its own.
+            if found is None or found is wheel or not need.accepts(found.version):
+                unmet |= need.under
+        return extras_of(wheel) - unmet
+
     def loader(self) -> Loader:
-        return Loader(self.files, external=self.is_external)
+        return Loader(self.files, external=self.is_external, musl=not self._has_glibc)
 
     def is_external(self, name: str) -> bool:
-        return manylinux.belongs_to_system(name) or any(
-            fnmatchcase(name, glob) for glob in self._allowed
+        return (
+            (self._has_glibc and manylinux.belongs_to_system(name))
+            or (self._has_musl and manylinux.belongs_to_musl_system(name))
+            or any(fnmatchcase(name, glob) for glob in self._allowed)
         )
 
     def pulled_in(
@@ -78,10 +103,16 @@ class Install:
         )
 
     def finding(
-        self, code: Code, severity: Severity, library: Library, message: str, fix: str
+        self,
+        code: Code,
+        severity: Severity,
+        library: Library,
+        message: str,
+        fix: str,
+        cause: str = "",
     ) -> Finding:
         wheel, file = self.wheel_of[library].path.name, self.binary_of[library].path
-        return Finding(code, severity, wheel, file, message, fix)
+        return Finding(code, severity, wheel, file, message, fix, cause)
 
 
 def _is_extension(binary: Binary) -> bool:

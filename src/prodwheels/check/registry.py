@@ -5,8 +5,8 @@ import posixpath
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from prodwheels.check.folding import called_name
 from prodwheels.check.install import Install
-from prodwheels.check.sources import called_name
 from prodwheels.linkage import Library, closure
 from prodwheels.wheelset.python_source import assignments, literal, parse
 

@@ -6,44 +6,72 @@ from packaging.version import InvalidVersion, Version
 
 from prodwheels.check.install import Install
 from prodwheels.scan import WheelReport
-from prodwheels.wheelset.findings import Finding, Severity, error_if, listing
+from prodwheels.wheelset.findings import Finding, listing
 from prodwheels.wheelset.requirements import Dependency, extras_of
 
 
 def check_requirements(
     install: Install, whole_set: Mapping[str, Sequence[WheelReport]]
 ) -> Iterator[Finding]:
-    # An extra of a third party's wheel that nobody asks for may be at odds with the set.
     asked = {step for wheel in install.wheels for step in _asked_through(install, wheel)}
     for wheel in install.wheels:
         for need in install.needs[wheel]:
             is_ours = _is_sibling(wheel, need)
-            severity = error_if(is_ours or any((wheel, extra) in asked for extra in need.under))
-            who = "it" if "" in need.under else f"its extra '{min(need.under)}'"
             candidates = whole_set.get(need.name, ())
-            accepted = [other for other in candidates if need.accepts(other.version)]
-            if candidates and not accepted:
-                have = listing(other.version for other in candidates)
-                message = f"{who} requires {need}, but the set has {need.name} {have}"
-                yield _finding(severity, wheel, message, "Build the two together, or mend the pin.")
-            elif accepted and not any(wheel.variant.installs_beside(o.variant) for o in accepted):
-                message = (
-                    f"{who} requires {need}, but the set has that only for another Python or "
-                    f"architecture: {listing(other.path.name for other in accepted)}"
+            if not (fault := _fault(wheel, need, candidates, is_ours)):
+                continue
+            who = "it" if "" in need.under else f"its extra '{min(need.under)}'"
+            message, fix = f"{who} requires {need}, {fault[0]}", fault[1]
+            is_asked = any((wheel, extra) in asked for extra in need.under)
+            if is_asked or (is_ours and (install.strict or _is_here_for(install, need))):
+                yield Finding("unresolved-requirement", "error", wheel.path.name, "", message, fix)
+            elif is_ours or install.strict or not _is_a_matter_of_version(need, candidates):
+                cause = (
+                    f"extras of {wheel.name} do not resolve, which matters if they are asked for"
                 )
-                yield _finding(severity, wheel, message, f"Add a {need.name} that matches it.")
-            elif is_ours and not candidates:
-                message = f"{who} requires {need}, which is not in the set"
-                fix = "Add that wheel: a release that lacks a part cannot be installed."
-                yield _finding(severity, wheel, message, fix)
-            elif accepted and (unknown := need.wanted_extras - extras_of(accepted[0])):
-                message = f"{who} requires {need}, but {need.name} has no extra '{min(unknown)}'"
-                fix = "Mend the name, or add the extra: pip only warns, and installs without it."
-                yield _finding(severity, wheel, message, fix)
+                message += "; that matters only if the extra is asked for"
+                yield Finding(
+                    "unresolved-requirement", "warning", wheel.path.name, "", message, fix, cause
+                )
+
+
+def _fault(
+    wheel: WheelReport, need: Dependency, candidates: Sequence[WheelReport], is_ours: bool
+) -> tuple[str, str] | None:
+    """What keeps the set from meeting a requirement, and the fix."""
+    accepted = [other for other in candidates if need.accepts(other.version)]
+    if _is_a_matter_of_version(need, candidates):
+        have = listing(other.version for other in candidates)
+        return f"but the set has {need.name} {have}", "Build the two together, or mend the pin."
+    fits = any(wheel.variant.installs_beside(other.variant) for other in accepted)
+    if accepted and not fits and need.is_optional:  # Otherwise it is `incompatible-wheels`.
+        others = listing(other.path.name for other in accepted)
+        fault = f"but the set has that only for another Python or architecture: {others}"
+        return fault, f"Add a {need.name} that matches it."
+    if is_ours and not candidates:
+        fix = "Add that wheel: a release that lacks a part cannot be installed."
+        return "which is not in the set", fix
+    if accepted and (unknown := need.wanted_extras - extras_of(accepted[0])):
+        fix = "Mend the name, or add the extra: pip only warns, and installs without it."
+        return f"but {need.name} has no extra '{min(unknown)}'", fix
+    return None
+
+
+def _is_a_matter_of_version(need: Dependency, candidates: Sequence[WheelReport]) -> bool:
+    return bool(candidates) and not any(need.accepts(other.version) for other in candidates)
 
 
 def _asked_through(install: Install, wheel: WheelReport) -> list[tuple[WheelReport, str]]:
-    return install.requested(wheel, () if wheel in install.suppliers else None)
+    """Only a strict check asks for every extra, and not for those of a third party's supplier."""
+    every = install.strict and wheel not in install.suppliers
+    return install.requested(wheel, None if every else ())
+
+
+def _is_here_for(install: Install, need: Dependency) -> bool:
+    """Whether a wheel of that name is in the set, and no requirement explains why."""
+    found = install.named.get(need.name)
+    others = (one for needs in install.needs.values() for one in needs if one.name == need.name)
+    return found is not None and not any(other.accepts(found.version) for other in others)
 
 
 def _is_sibling(wheel: WheelReport, need: Dependency) -> bool:
@@ -60,7 +88,3 @@ def _is_sibling(wheel: WheelReport, need: Dependency) -> bool:
         ):
             return True
     return False
-
-
-def _finding(severity: Severity, wheel: WheelReport, message: str, fix: str) -> Finding:
-    return Finding("unresolved-requirement", severity, wheel.path.name, "", message, fix)

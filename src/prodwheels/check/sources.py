@@ -1,12 +1,14 @@
-"""What a wheel's Python code loads on import, read from its syntax and never run."""
+"""The preloads that are plain to see in a wheel's Python code: all that a strict check counts."""
 
 import ast
 import posixpath
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from prodwheels.check.folding import called_name
 from prodwheels.scan import WheelReport, installed_path
 from prodwheels.wheelset.python_source import assignments, literal, parse
 from prodwheels.wheelset.shim import parse_shim
@@ -15,6 +17,7 @@ _SHIM = re.compile(r"(_\w+_preload)/__init__\.py")
 _SDK_CALLS = ("initialize_process", "preload_libraries")
 _LIBRARY_NAME = re.compile(r"[\w+.*?\[\]-]+\.so[\d.*?\[\]-]*")
 _OPENERS = (b"CDLL", b"LoadLibrary", b"load_library")
+_BLOCKS = ("body", "orelse", "handlers", "finalbody", "cases")
 _MAX_TEXT = 512
 _MAX_MENTIONED = 1024
 
@@ -55,7 +58,7 @@ def read_preloads(wheel: WheelReport) -> Preloads:
         waiting.setdefault(_module_name(path), []).append(path)
     for path in queue:
         tree = parse(texts[path])
-        nodes = list(ast.walk(tree)) if tree else []
+        nodes = _nodes(tree, texts[path]) if tree else []
         # It may be for a newer Python than ours, and still import a shim.
         for module in _imported(nodes) if tree else _plain_imports(texts[path]):
             found.imports.append(module.partition(".")[0])
@@ -70,6 +73,21 @@ def read_preloads(wheel: WheelReport) -> Preloads:
             _read_calls(path, nodes, texts[path], found)
     found.idle = sorted(path for paths in waiting.values() for path in paths if _is_hook(path))
     return found
+
+
+def _nodes(tree: ast.Module, text: bytes) -> list[ast.AST]:
+    """Every statement, but only the expressions that may name a library: the rest are too many."""
+    lines = text.splitlines()
+    words = (b".so", *map(str.encode, _SDK_CALLS))
+    numbers = [number for number, line in enumerate(lines, 1) if any(w in line for w in words)]
+    nodes: list[ast.AST] = list(tree.body)
+    for node in nodes:
+        first, last = getattr(node, "lineno", 0), getattr(node, "end_lineno", len(lines))
+        if bisect_left(numbers, first) < bisect_right(numbers, last):
+            nodes += ast.iter_child_nodes(node)
+        elif not isinstance(node, ast.expr):
+            nodes += (child for field in _BLOCKS for child in getattr(node, field, ()))
+    return nodes
 
 
 def _is_hook(path: str) -> bool:
@@ -136,10 +154,6 @@ def _read_calls(path: str, nodes: list[ast.AST], text: bytes, found: Preloads) -
                 names = _strings(argument, values)
                 found.unread += [path] if names is None else []
                 found.short_names += (ShortName(path, name, is_global) for name in names or ())
-
-
-def called_name(call: ast.Call) -> str:
-    return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))
 
 
 def _strings(node: ast.expr, values: dict[str, ast.expr]) -> list[str] | None:

@@ -1,20 +1,34 @@
 """Whether undefined symbols and needed versions resolve, and to the library that was meant."""
 
-from collections.abc import Container, Iterator
+import posixpath
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from prodwheels import manylinux
 from prodwheels.binary import FormatError, Symbol
 from prodwheels.check import system
-from prodwheels.check.imports import ImportSimulation, Process, Use
+from prodwheels.check.clashes import check_clashes
+from prodwheels.check.imports import ImportSimulation
 from prodwheels.check.install import Install
+from prodwheels.check.uses import Use
 from prodwheels.linkage import Library, closure
+from prodwheels.linkage.clashes import binds
 from prodwheels.wheelset.findings import Finding, error_if, listing
 
 _Definitions = dict[str, list[tuple[Library, Symbol]]]
 
 _REBUILD = "Build it against the very wheels that it ships with, and pin them."
-# Every linker defines these in every file.
-_LINKER_SYMBOLS = frozenset(("_init", "_fini", "_edata", "_end", "_etext", "__bss_start"))
+_IF_OPENED = ", which matters only if that file is opened"
+
+
+class _Failure(NamedTuple):
+    use: Use
+    library: Library
+    message: str
+    fix: str
+    is_fatal: bool  # To the load, and whatever opens the file.
+    is_unlinked: bool = False  # The symbols are in the set.
 
 
 def check_symbols(simulation: ImportSimulation) -> Iterator[Finding]:
@@ -28,11 +42,44 @@ def check_symbols(simulation: ImportSimulation) -> Iterator[Finding]:
                 definitions.setdefault(symbol.name, []).append((library, symbol))
         except FormatError as error:
             yield install.finding("damaged-elf", "error", library, error.message, error.hint)
-    for use in simulation.uses:
-        yield from _versions(install, use)
-        yield from _unresolved(install, use, wanted, definitions)
-    for process in simulation.processes:
-        yield from _clashes(install, process)
+    failures = [
+        failure
+        for use in simulation.uses
+        for failure in (*_versions(use), *_unresolved(install, use, wanted, definitions))
+    ]
+    failing = {failure.use.library for failure in failures}
+    working = {
+        _family(u.library) for u in simulation.uses if u.library not in failing and u.matters
+    }
+    for failure in failures:
+        use, library, message, fix, is_fatal, _ = failure
+        is_error = is_fatal and use.matters
+        if is_error and not install.strict:
+            is_error = _will_be_met(simulation, failure, _family(use.library) in working)
+        cause = ""
+        if not is_error:
+            cause = f"symbols do not resolve in {install.wheel_of[library].name}{_IF_OPENED}"
+        yield install.finding("missing-symbol", error_if(is_error), library, message, fix, cause)
+    yield from check_clashes(simulation)
+
+
+def _family(library: Library) -> str:
+    """Alternatives differ in a number: libops_torch28.so and libops_torch29.so."""
+    folder, file = posixpath.split(library.path)
+    return posixpath.join(folder, re.sub(r"\d+", "0", file))
+
+
+def _will_be_met(simulation: ImportSimulation, failure: _Failure, has_alternative: bool) -> bool:
+    """A guard does not excuse it: the file does not fit the libraries that it is installed with."""
+    use, weigher = failure.use, simulation.weigher
+    if simulation.install.wheel_of[use.library] is not use.process.wheel:
+        return True
+    packages = (simulation.packages[wheel] for wheel in use.process.packages)
+    if failure.is_unlinked and any(package.imports_globally for package in packages):
+        return False
+    if has_alternative:
+        return weigher.is_opened_on_import(use.library)
+    return use.role == "import" or weigher.is_opened(use.library)
 
 
 def _references(install: Install, library: Library) -> Iterator[Symbol]:
@@ -43,7 +90,7 @@ def _references(install: Install, library: Library) -> Iterator[Symbol]:
             yield symbol
 
 
-def _versions(install: Install, use: Use) -> Iterator[Finding]:
+def _versions(use: Use) -> Iterator[_Failure]:
     new = set(use.load.new)
     for library, name, found, _ in use.load.links:
         if found and library in new:
@@ -51,13 +98,12 @@ def _versions(install: Install, use: Use) -> Iterator[Finding]:
             if lacking := [v for v in library.elf.version_needs.get(name, ()) if v not in defined]:
                 message = f"it needs version {listing(lacking)} of {name}, which {found.path} lacks"
                 # The loader only warns of a library that has no versions at all.
-                severity = error_if(use.matters and bool(defined))
-                yield install.finding("missing-symbol", severity, library, message, _REBUILD)
+                yield _Failure(use, library, message, _REBUILD, bool(defined))
 
 
 def _unresolved(
     install: Install, use: Use, wanted: dict[Library, list[Symbol]], definitions: _Definitions
-) -> Iterator[Finding]:
+) -> Iterator[_Failure]:
     process = use.process
     linked = set(use.load.scope)
     externals = {link.name for link in use.load.links if not link.found}
@@ -71,7 +117,7 @@ def _unresolved(
     for library in use.load.new:
         nowhere, elsewhere = [], {}
         for symbol in wanted[library]:
-            definers = [lib for lib, s in definitions.get(symbol.name, ()) if _binds(symbol, s)]
+            definers = [lib for lib, s in definitions.get(symbol.name, ()) if binds(symbol, s)]
             if symbol.library in externals or any(d in scope for scope in scopes for d in definers):
                 continue
             if symbol.version or not system.may_define(externals, symbol.name):
@@ -83,50 +129,10 @@ def _unresolved(
         if nowhere:
             message = f"it needs {listing(nowhere)}, which nothing in the set defines"
             fix = f"{_REBUILD} If a library was left out of the link, link it."
-            yield install.finding("missing-symbol", error_if(use.matters), library, message, fix)
+            yield _Failure(use, library, message, fix, True)
         if elsewhere:
             owners = listing(elsewhere.values())
             message = f"it needs {listing(elsewhere)} from {owners}, which it does not link"
             fix = f"Link {owners}, or preload it globally."
             # A plug-in may count on whatever opens it.
-            severity = error_if(use.role == "import")
-            yield install.finding("missing-symbol", severity, library, message, fix)
-
-
-def _binds(reference: Symbol, definition: Symbol) -> bool:
-    if not reference.version:
-        return not definition.hidden
-    return definition.version in ("", reference.version)
-
-
-def _clashes(install: Install, process: Process) -> Iterator[Finding]:
-    """A global library's symbol takes the place of the same name in all that is loaded later."""
-    first: dict[str, tuple[Library, Symbol]] = {}
-    for library in process.loader.loaded if process.global_scope else ():
-        is_global = library in process.global_scope
-        captured: dict[Library, list[Symbol]] = {}
-        for symbol in _strong_exports(install, library, None if is_global else first):
-            owner, earlier = first.setdefault(symbol.name, (library, symbol))
-            can_be_captured = not (library.elf.symbolic or symbol.protected)
-            if owner is not library and can_be_captured and _binds(symbol, earlier):
-                captured.setdefault(owner, []).append(symbol)
-        for owner, symbols in captured.items():
-            state = [s.name for s in symbols if s.is_data and library.elf.is_writable(s.address)]
-            names = listing((*state, *(symbol.name for symbol in symbols)))
-            effect = "both use, and may destroy, one variable" if state else "its own are not used"
-            message = f"{owner.name} is loaded globally and exports {names} too, so {effect}"
-            fix = f"Hide those symbols in one of them, or preload {owner.name} locally."
-            yield install.finding("symbol-clash", error_if(bool(state)), library, message, fix)
-
-
-def _strong_exports(
-    install: Install, library: Library, only: Container[str] | None
-) -> Iterator[Symbol]:
-    """Weak and unique symbols are C++'s inline functions and their statics, meant to be merged."""
-    symbols = install.binary_of[library].symbols
-    try:
-        for symbol in symbols.exported(only) if symbols else ():
-            if symbol.binding == "global" and symbol.name not in _LINKER_SYMBOLS:
-                yield symbol
-    except FormatError:
-        return  # Reported once already.
+            yield _Failure(use, library, message, fix, use.role == "import", is_unlinked=True)

@@ -25,7 +25,9 @@ def unused_libraries(simulation: ImportSimulation, will_use: Sequence[str] | Non
         named.setdefault(short_name(library.path), []).append(library)
 
     def opened_by(library: Library) -> Iterator[Library]:
-        for name in (*library.elf.needed, *install.binary_of[library].library_names):
+        binary = install.binary_of[library]
+        can_open = binary.calls_dlopen or library in install.extensions
+        for name in (*library.elf.needed, *(binary.library_names if can_open else ())):
             yield from named.get(short_name(name), ())
 
     def reached_from(wheels: Sequence[WheelReport]) -> set[Library]:

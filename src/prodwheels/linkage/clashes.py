@@ -50,7 +50,7 @@ def find_clashes(
         if not (is_global or first):
             continue
         captured: dict[Library, list[Symbol]] = {}
-        for symbol in _strong_exports(symbols_of(library), None if is_global else first):
+        for symbol in strong_exports(symbols_of(library), None if is_global else first):
             owner, earlier = first.setdefault(symbol.name, (library, symbol))
             can_be_captured = not (library.elf.symbolic or symbol.protected)
             if owner is not library and can_be_captured and binds(symbol, earlier):
@@ -68,7 +68,7 @@ def binds(reference: Symbol, definition: Symbol) -> bool:
     return definition.version in ("", reference.version)
 
 
-def _strong_exports(symbols: Symbols | None, only: Container[str] | None) -> Iterator[Symbol]:
+def strong_exports(symbols: Symbols | None, only: Container[str] | None = None) -> Iterator[Symbol]:
     """Weak and unique symbols are C++'s inline functions and their statics, meant to be merged."""
     try:
         for symbol in symbols.exported(only) if symbols else ():

@@ -50,7 +50,10 @@ class _Mapped(NamedTuple):
 
 
 class Loader:
-    """One process. `external` names the libraries that are there without being among `files`."""
+    """One process. `external` names the libraries that are there without being among `files`.
+
+    With `musl`, DT_RUNPATH is inherited as DT_RPATH is.
+    """
 
     def __init__(
         self,
@@ -59,8 +62,9 @@ class Loader:
         library_path: Sequence[str] = (),
         system_path: Sequence[str] = (),
         external: Callable[[str], bool] = lambda name: False,
+        musl: bool = False,
     ) -> None:
-        self._files, self._external = files, external
+        self._files, self._external, self._musl = files, external, musl
         self._library_path, self._system_path = library_path, system_path
         self._mapped: dict[Library, _Mapped] = {}
         self._links: dict[Library, tuple[Link, ...]] = {}
@@ -137,7 +141,7 @@ class Loader:
             yield from (("path", path) for path in _expanded([name], origin))
             return
         searches: tuple[tuple[Via, Iterable[str]], ...] = (
-            ("rpath", () if library.elf.runpath else inherited),
+            ("rpath", () if library.elf.runpath and not self._musl else inherited),
             ("library-path", self._library_path),
             ("runpath", _expanded(library.elf.runpath, origin)),
             ("system", self._system_path),
@@ -149,7 +153,8 @@ class Loader:
         if library in self._mapped:
             return
         origin = posixpath.dirname(path) or "."
-        own = () if library.elf.runpath else _expanded(library.elf.rpath, origin)
+        elf = library.elf
+        own = () if elf.runpath and not self._musl else _expanded(elf.runpath or elf.rpath, origin)
         self._mapped[library] = _Mapped(origin, tuple(dict.fromkeys((*own, *inherited))))
         if library.elf.soname:
             self._names.setdefault(library.elf.soname, library)

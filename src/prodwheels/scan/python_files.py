@@ -6,7 +6,10 @@ from prodwheels.wheelset.contents import installed_path
 
 _MAX_SOURCE = 1 << 20
 _SOURCE_BYTE_COST = 8  # It may be parsed, which is slow.
-_LOADING_WORDS = (b"preload", b"CDLL", b"LoadLibrary", b"load_library", b"_rocm_init", b"rocm_sdk")
+# The functions that open a library by its file's name, and cuda.pathfinder's, which takes "cublas".
+OPENERS = ("CDLL", "PyDLL", "LoadLibrary", "load_library", "load_op_library", "dlopen")
+PATHFINDER = "load_nvidia_dynamic_lib"
+_LOADING_WORDS = tuple(map(str.encode, (*OPENERS, PATHFINDER, "preload", "_rocm_init", "rocm_sdk")))
 _REGISTRIES = ("/_dist_info.py", "rocm_sdk/_registry.py")
 
 

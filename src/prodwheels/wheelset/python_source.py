@@ -27,6 +27,11 @@ def parse(text: bytes) -> ast.Module | None:
         return None
 
 
+def count_tokens(text: bytes) -> int:
+    """About how many nodes its syntax tree has."""
+    return sum(1 for _ in islice(_TOKEN.finditer(text), _MAX_TOKENS))
+
+
 def literal(node: ast.expr | None) -> Any:
     """The value of an expression, or None if it takes running to tell."""
     try:

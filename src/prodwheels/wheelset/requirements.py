@@ -15,7 +15,6 @@ from prodwheels.wheelset.wheel import Described
 
 _T = TypeVar("_T")
 _ABSURD_NUMBER = re.compile(r"\d{100}")  # It would parse, and fail in int() once compared.
-_LINUX = {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux"}
 
 
 @dataclass(frozen=True)
@@ -102,12 +101,7 @@ def walk_requirements(
 
 @lru_cache(maxsize=1024)
 def _for_variant(lines: tuple[str, ...], variant: Variant) -> Requirements:
-    markers = dict(_LINUX)
-    if architecture := min(variant.architectures, default=""):
-        markers["platform_machine"] = architecture
-    if match := re.match(r"cp3(\d+)", min(variant.pythons, default="")):
-        markers |= python_markers(f"3.{match[1]}.0")
-    return parse_requirements(lines, markers)
+    return parse_requirements(lines, variant.markers())
 
 
 def _extras_that_need(requirement: Requirement, markers: Mapping[str, str]) -> Iterator[str]:

@@ -1,0 +1,135 @@
+"""A wheel's Python modules and what they import, read only as far as a question needs.
+
+A scan keeps few of them. The rest are read again here, and searched as text before any is parsed.
+"""
+
+import ast
+import re
+import weakref
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import accumulate
+
+from prodwheels.archive import DamagedArchive, Member, WheelReader
+from prodwheels.linkage import dependencies_first
+from prodwheels.scan import WheelReport, installed_path
+from prodwheels.scan.python_files import is_python_file
+from prodwheels.wheelset.python_source import count_tokens, parse
+
+_IMPORT = re.compile(
+    rb"\n([ \t]*)(?:from +([.\w]+) +import *(\([^)]{0,8192}|[^\n#]*)|import +([^\n#]+))"
+)
+_ALIAS = re.compile(r"(?:^|[,(\n])[ \t]*([\w.]+)")
+_MAX_TEXT = 128 << 20  # For one wheel, as are the next two.
+_MAX_TOKENS = 400_000
+_MAX_EAGER = 300  # Libraries are opened near the top, and torch imports a thousand modules.
+
+
+class Modules:
+    """Names are dotted. A module that is absent, damaged or beyond the limits is empty."""
+
+    def __init__(self, wheel: WheelReport) -> None:
+        self._wheel = wheel
+        self._texts: dict[str, bytes] = {}
+        self._trees: dict[str, ast.Module | None] = {}
+        self._text_left, self._tokens_left = _MAX_TEXT, _MAX_TOKENS
+
+    @cached_property
+    def members(self) -> dict[str, Member]:
+        files = filter(is_python_file, self._wheel.members)
+        return {module_name(installed_path(member.name)): member for member in files}
+
+    @cached_property
+    def roots(self) -> list[str]:
+        """What a user imports first: the outermost packages, and the modules beside them."""
+        return [
+            name
+            for name in self.members
+            if ("." not in name or self._is_package(name))
+            and not any(parent in self.members for parent in with_parents(name)[:-1])
+        ]
+
+    def text(self, name: str) -> bytes:
+        if name not in self._texts:
+            member = self.members.get(name)
+            self._texts[name] = self._read(member) if member else b""
+        return self._texts[name]
+
+    def tree(self, name: str) -> ast.Module | None:
+        if name not in self._trees:
+            self._tokens_left -= count_tokens(self.text(name))
+            self._trees[name] = parse(self.text(name)) if self._tokens_left >= 0 else None
+        return self._trees[name]
+
+    def holding(self, word: str) -> Iterator[str]:
+        """The modules whose text has this word."""
+        wanted = word.encode(errors="replace")
+        return (name for name in self.members if wanted in self.text(name))
+
+    def imports(self, name: str, indented: bool) -> Iterator[str]:
+        """What a module may import, in order; without `indented`, only what it always does."""
+        for indent, base, names, plain in _IMPORT.findall(b"\n" + self.text(name)):
+            if indented or not indent:
+                aliases = _ALIAS.findall((names or plain).decode(errors="replace"))
+                yield from self.targets(name, base.decode(), aliases)
+
+    def targets(self, importer: str, base: str, aliases: Iterable[str]) -> Iterator[str]:
+        """Each name that `from base import aliases` touches. With no base, it is a plain import."""
+        prefix = f"{self.absolute(importer, base)}." if base else ""
+        yield from with_parents(prefix[:-1]) if base else ()
+        for alias in aliases:
+            yield from [prefix + alias] if base else with_parents(alias)
+
+    def absolute(self, importer: str, base: str) -> str:
+        if not (level := len(base) - len(base.lstrip("."))):
+            return base
+        parts = importer.split(".") + ["__init__"] * self._is_package(importer)
+        return ".".join(filter(None, (*parts[:-level], base[level:])))
+
+    @cached_property
+    def eager(self) -> dict[str, None]:
+        """What importing the roots is sure to import, the nearest first."""
+        found = dict.fromkeys(self.roots)
+        queue = list(found)
+        for name in queue:
+            for target in self.imports(name, indented=False):
+                if target not in found and target in self.members and len(queue) < _MAX_EAGER:
+                    queue.append(target)
+                found[target] = None
+        return found
+
+    @cached_property
+    def order(self) -> dict[str, int]:
+        """All that any module may import, numbered in the order that the roots come to it."""
+        starts = (*self.roots, *self.members)
+        names = dependencies_first(starts, lambda name: self.imports(name, indented=True))
+        return {name: number for number, name in enumerate(names)}
+
+    def _is_package(self, name: str) -> bool:
+        return name in self.members and self.members[name].name.endswith("/__init__.py")
+
+    def _read(self, member: Member) -> bytes:
+        if member.name in self._wheel.sources:
+            return self._wheel.sources[member.name]
+        self._text_left -= member.size
+        try:
+            return self._reader.read(member) if self._text_left >= 0 else b""
+        except DamagedArchive:
+            return b""  # The scan has told of it.
+
+    @cached_property
+    def _reader(self) -> WheelReader:
+        reader = WheelReader(self._wheel.path)
+        weakref.finalize(self, reader.close)
+        return reader
+
+
+def module_name(path: str) -> str:
+    """The name that imports a source file or an extension module."""
+    folder, _, file = path.rpartition("/")
+    parts = (*folder.split("/"), file.partition(".")[0])
+    return ".".join(filter(None, parts)).removesuffix(".__init__")
+
+
+def with_parents(name: str) -> list[str]:
+    return list(accumulate(name.split(".", 64), "{}.{}".format))

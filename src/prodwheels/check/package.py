@@ -1,0 +1,201 @@
+"""What a package's Python code does with native files: opens them, looks for them, imports them."""
+
+import ast
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+from prodwheels.check.flow import sure_calls, sure_statements
+from prodwheels.check.folding import HOLE, PLACEHOLDER, Folder, Scope, called_name, import_base
+from prodwheels.check.modules import Modules, module_name
+from prodwheels.scan import WheelReport, installed_path
+from prodwheels.scan.python_files import OPENERS, PATHFINDER
+
+_OPENER = re.compile(rf"\b(?:{'|'.join((*OPENERS, PATHFINDER))})\(".encode())
+_STATEMENT = re.compile(rb"\n(?=[^\s#)\]}])")
+_DEFINITION = re.compile(rb"(def|class) +(\w+)")
+_STRING = re.compile(rb"""#[^\n]*|(["'])([^"'\n]{2,200})\1""")
+_FILE_NAME = re.compile(r"[\w+.*?\[\]-]+")
+_HAS_A_STEM = re.compile(r"(?!lib[^\w])[\w+-]{2}")
+_TEST = re.compile(r"(^|\.)(tests?|testing)[._]")
+_MAX_STRINGS = 4096  # In one file.
+_MAX_CALLS = 256
+_MAX_IMPORTERS = 4  # How far up a chain of imports a guard is looked for.
+
+
+class Opening(NamedTuple):
+    """A call that every import of the package makes, and that fails the import if it fails."""
+
+    file: str
+    names: frozenset[str]  # What the library may be called: a file name, a glob or a stem.
+
+
+class Package:
+    def __init__(self, wheel: WheelReport) -> None:
+        self.modules = Modules(wheel)
+        self._folder = Folder(self.modules)
+        # The modules that open libraries.
+        self.loaders = {
+            module_name(installed_path(path)): text
+            for path, text in wheel.sources.items()
+            if _OPENER.search(text) and "_preload/" not in path and not path.startswith("rocm_sdk")
+        }
+        self._calls_left = _MAX_CALLS
+        self._optional: dict[str, bool] = {}
+
+    def openings(self, loaders: Iterable[str], across_modules: bool) -> Iterator[Opening]:
+        """Those made by these modules, and perhaps by others that call their functions."""
+        modules, starts, helpers = self.modules, [], set()
+        for module in loaders:
+            functions, opens_itself = _opening_functions(self.loaders[module])
+            helpers |= {f"{module}.{function}" for function in functions}
+            starts += [module] if opens_itself else []
+        if helpers and across_modules:
+            eager = (module for module in modules.eager if module in modules.members)
+            starts += (m for m in eager if not helpers.isdisjoint(modules.imports(m, False)))
+        names = {helper.rpartition(".")[2] for helper in helpers}
+        for module in dict.fromkeys(starts):
+            if tree := modules.tree(module):
+                found = list(self._opened(tree.body, self._folder.module_scope(module), names))
+                if found and (module in modules.roots or module in modules.eager):
+                    yield from found
+
+    @cached_property
+    def all_openings(self) -> list[Opening]:
+        return list(self.openings(self.loaders, across_modules=True))
+
+    def _opened(self, body: list[ast.stmt], scope: Scope, helpers: set[str]) -> Iterator[Opening]:
+        for statement in sure_statements(body, scope, self._folder):
+            for call in sure_calls(statement):
+                name = called_name(call)
+                if isinstance(call.func, ast.Name) and name in helpers:
+                    self._calls_left -= 1
+                    match self._folder.bindings(name, scope) if self._calls_left > 0 else ():
+                        case [(ast.FunctionDef() as function, home)]:
+                            inner = self._folder.call_scope(function, home, call, scope)
+                            yield from self._opened(function.body, inner, helpers)
+                elif name in OPENERS and call.args:
+                    paths = self._folder.paths(call.args[0], scope)
+                    file = self.modules.members[scope.module].name
+                    yield Opening(file, frozenset(map(posixpath.basename, paths)))
+
+    def looks_for(self, name: str) -> bool:
+        """Whether code that opens libraries names this one, be it on import or on request."""
+        return any(answers_to(name, pattern) for pattern in self._sought)
+
+    @cached_property
+    def _sought(self) -> set[str]:
+        found = set[str]()
+        for text in self.loaders.values():
+            strings = set(file_names(text))
+            stems = filter(_HAS_A_STEM.match, strings)
+            found |= {string for string in stems if string.startswith("lib") or ".so" in string}
+            # "cublas" is all that cuda.pathfinder is given, or a template such as f"lib{name}.so".
+            if PATHFINDER.encode() in text or any(s.startswith(f"lib{HOLE}") for s in strings):
+                found |= {f"lib{s}.so" for s in strings if s.isidentifier()}
+        return found
+
+    @cached_property
+    def imports_globally(self) -> bool:
+        """Whether it may make a library global in a way that is not followed here."""
+        return any(self.modules.holding("RTLD_GLOBAL"))
+
+    def opens(self, path: str) -> bool:
+        """Whether code that opens libraries names this file, which no statement imports."""
+        file = posixpath.basename(path)
+        strings = (string for text in self.loaders.values() for string in file_names(text))
+        is_named = any(answers_to(file, string) for string in strings if _HAS_A_STEM.match(string))
+        return is_named and not self._importers(module_name(path))
+
+    def names(self, path: str) -> bool:
+        """Whether any of its code names this file of its own in a string."""
+        file = posixpath.basename(path)
+        stem = file.partition(".")[0]
+        quoted = re.compile(
+            rb"""["'/]%s(\.so|["'{%%])""" % re.escape(stem.encode(errors="replace"))
+        )
+        texts = map(self.modules.text, self.modules.holding(stem))
+        return self.looks_for(file) or any(map(quoted.search, texts))
+
+    def is_optional(self, module: str, depth: int = 0) -> bool:
+        """Whether the package imports it only in a `try`, in a function or on a condition."""
+        if module not in self._optional:
+            self._optional[module] = True  # An import cycle tells nothing.
+            self._optional[module] = (
+                depth < _MAX_IMPORTERS
+                and module not in self.modules.eager
+                and self._has_only_guarded_importers(module, depth)
+            )
+        return self._optional[module]
+
+    def _importers(self, module: str) -> list[str]:
+        return [
+            name
+            for name in self.modules.holding(module.rpartition(".")[2])
+            if module in self.modules.imports(name, indented=True)
+            # A package is imported with its parts, and tests import whatever there is.
+            and not f"{name}.".startswith(f"{module}.")
+            and not _TEST.search(name)
+        ]
+
+    def _has_only_guarded_importers(self, module: str, depth: int) -> bool:
+        if not (importers := self._importers(module)):
+            last = module.rpartition(".")[2]
+            return not depth and any(fnmatchcase(last, glob) for glob in self._computed_imports)
+        return all(
+            module not in self._sure_imports(name) or self.is_optional(name, depth + 1)
+            for name in importers
+        )
+
+    def _sure_imports(self, module: str) -> Iterator[str]:
+        if not (tree := self.modules.tree(module)):
+            yield from self.modules.imports(module, indented=False)
+            return
+        for node in sure_statements(tree.body, self._folder.module_scope(module), self._folder):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                base = import_base(node) if isinstance(node, ast.ImportFrom) else ""
+                yield from self.modules.targets(module, base, (one.name for one in node.names))
+
+    @cached_property
+    def _computed_imports(self) -> set[str]:
+        """Globs for the modules that it chooses among by name, as in f"pkg._C_{variant}"."""
+        modules = (
+            m for word in ("import_module", "__import__") for m in self.modules.holding(word)
+        )
+        strings = (s for module in modules for s in file_names(self.modules.text(module)))
+        lasts = {string.rpartition(".")[2] for string in strings}
+        return {last for last in lasts if HOLE in last and _HAS_A_STEM.match(last)}
+
+
+def answers_to(file: str, name: str) -> bool:
+    """Whether code that holds `name` may mean this file: it may add the suffix or the version."""
+    return fnmatchcase(file, name) or fnmatchcase(file, f"{name.rstrip('.')}.*")
+
+
+def file_names(text: bytes) -> Iterator[str]:
+    """The strings in source code that may end in a file's name, with HOLE for what is filled in."""
+    for match in islice(_STRING.finditer(text), _MAX_STRINGS):
+        string = PLACEHOLDER.sub(HOLE, (match[2] or b"").decode(errors="replace"))
+        if _FILE_NAME.fullmatch(name := posixpath.basename(string)):
+            yield name
+
+
+def _opening_functions(text: bytes) -> tuple[set[str], bool]:
+    """A module's functions that lead to an opener, and whether its top level may, by text alone."""
+    functions: dict[bytes, bytes] = {}
+    top = []
+    for statement in _STATEMENT.split(text):
+        if not (match := _DEFINITION.match(statement)):
+            top.append(statement)
+        elif match[1] == b"def":
+            functions[match[2]] = statement
+    opening = [name for name, body in functions.items() if _OPENER.search(body)]
+    for called in islice(opening, _MAX_CALLS):
+        opening += [n for n, body in functions.items() if called in body and n not in opening]
+    rest = b"\n".join(top)
+    opens_itself = bool(_OPENER.search(rest)) or any(name in rest for name in opening[:_MAX_CALLS])
+    return {name.decode() for name in opening}, opens_itself
