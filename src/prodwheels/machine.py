@@ -35,7 +35,7 @@ def free_disk_gib(path: Path) -> float:
 
 
 def _control_groups(root: Path, controller: str) -> Iterator[Path]:
-    """Our cgroup (version 1 or 2) and those above it, any of which may set a limit."""
+    """List our cgroup (version 1 or 2) and those above it, any of which may set a limit."""
     for line in _read(root / "proc/self/cgroup").splitlines():
         _, controllers, name = line.split(":", 2)
         if not controllers or controller in controllers.split(","):

@@ -46,4 +46,5 @@ def test_the_readme_lists_every_page():
 def test_help_has_examples_and_imports_no_library(command):
     result = run(sys.executable, "-X", "importtime", *PRODWHEELS[1:], *command.split(), "--help")
     assert f"  prodwheels {command}" in result.stdout.partition("examples:")[2]
-    assert not re.search(r"\| +(pydantic|rich|packaging|elftools|jinja2)$", result.stderr, re.M)
+    slow = "pydantic|rich|packaging|elftools|jinja2|subprocess|prodwheels.process"
+    assert not re.search(rf"\| +({slow})$", result.stderr, re.M)

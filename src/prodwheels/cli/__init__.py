@@ -21,7 +21,7 @@ COMMANDS = {
     "checkout": "fetch sources at pinned commits",
     "install-rocm": "install AMD's ROCm SDK wheels",
     "sdk": "turn a ROCm prefix into wheels",
-    "repair": "give a wheel its preload shim, search paths, pins and true tag",
+    "repair": "fix a wheel's RPATHs, dependencies and platform tag, and preload its GPU runtime",
     "pack": "pack an unpacked wheel",
     "inspect": "show what a wheel or a library holds",
     "check": "prove a set of wheels, with no GPU",
@@ -45,7 +45,7 @@ class _Parser(argparse.ArgumentParser):
         Its errors repeat the arguments, which may hold a password.
         """
         output = Output(json=False)
-        (output.status if file is sys.stderr else output.text)(message.removesuffix("\n"))
+        (output.status if file is sys.stderr else output.help)(message.removesuffix("\n"))
 
 
 def build_parser(commands: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentParser:

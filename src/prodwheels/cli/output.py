@@ -8,11 +8,13 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TextIO, cast
 
-from prodwheels import JSON_SCHEMA, api
+from prodwheels import JSON_SCHEMA
 from prodwheels.errors import ProdwheelsError
 
 if TYPE_CHECKING:
     from rich.console import Console
+
+    from prodwheels import api
 
 _PIPED_WIDTH = 200
 _RAW = ("utf-8", "surrogateescape")  # Prints a file's name as the bytes that it has.
@@ -40,10 +42,14 @@ class Output:
         """Print part of a result for people, without the cost of importing rich."""
         self._result(f"{text}\n")
 
+    def help(self, text: str) -> None:
+        """Print our own fixed text. It holds no secret, and need not wait for the redactor."""
+        _write_result(f"{text}\n")
+
     def status(self, message: str) -> None:
         self._aside(f"{message}\n")
 
-    def progress(self, event: api.Event) -> None:
+    def progress(self, event: "api.Event") -> None:
         self.status(str(event))
 
     def error(self, error: ProdwheelsError) -> int:
@@ -62,7 +68,7 @@ class Output:
         return 130
 
     def reader_left(self) -> int:
-        """After `| head`, keep the interpreter from failing on its last flush."""
+        """Keep the interpreter from failing on its last flush, as it would after `| head`."""
         _discard(sys.stdout)
         return 1
 
