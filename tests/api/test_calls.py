@@ -3,6 +3,7 @@
 import inspect
 import re
 import sys
+from contextlib import suppress
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import grimp
 import pytest
 
 from prodwheels import api
+from prodwheels.api._call import api_call
 from prodwheels.builder.options import BuildCommandOptions, PlanOptions
 from prodwheels.cli import COMMANDS, build_parser
 from support.gpu_code import hip_library, relabelled_bundle
@@ -56,6 +58,28 @@ def test_calls_from_threads_print_nothing_and_change_nothing(gpu_wheel, recipes,
     result = run(sys.executable, "-c", FROM_THREADS, gpu_wheel, env={"PYTHONPATH": REPO / "src"})
     assert (result.stdout, result.stderr) == ("", "")
     assert len(offered(tmp_path / "index")) == len(list(tmp_path.glob("out/*.whl"))) == 1
+
+
+# One thread fails, and is held inside any import that this takes, while another wants its JSON.
+RACING_IMPORTS = """
+import sys, time
+from concurrent.futures import ThreadPoolExecutor
+from importlib.machinery import SourceFileLoader
+from prodwheels import api
+
+result = api.inspect(sys.argv[1])
+SourceFileLoader.create_module = lambda self, spec: time.sleep(0.3)
+with ThreadPoolExecutor() as pool:
+    failing = pool.submit(api.inspect, "absent")
+    time.sleep(0.1)
+    assert pool.submit(result.to_json).result()["binaries"]
+assert isinstance(failing.exception(), api.InputError), failing.exception()
+"""
+
+
+def test_first_calls_from_two_threads_do_not_deadlock_on_imports(tmp_path):
+    library = compile_library(tmp_path / "libapp.so")
+    run(sys.executable, "-c", RACING_IMPORTS, library, env={"PYTHONPATH": REPO / "src"})
 
 
 def test_the_manuals_example(tmp_path, capsys):
@@ -136,6 +160,15 @@ def test_an_exception_from_the_callback_stops_the_work(tmp_path):
     with pytest.raises(TimeoutError, match="checking 1 wheel"):
         api.publish(["set"], index="index", progress=cancel)
     assert not (tmp_path / "index").exists()
+
+
+def test_an_exception_from_the_callback_is_raised_even_if_the_work_caught_it():
+    def cancel(event):
+        raise TimeoutError(event.message)
+
+    with pytest.raises(TimeoutError, match="last"), api_call(cancel) as reporter:  # noqa: SIM117
+        with suppress(TimeoutError):
+            reporter.status("last")
 
 
 def test_no_module_is_in_an_import_cycle():

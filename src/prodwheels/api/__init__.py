@@ -6,9 +6,9 @@ nothing, and works from any thread.
 """
 
 from importlib import import_module
-from threading import RLock
 from typing import TYPE_CHECKING
 
+from prodwheels.api._importing import IMPORT_LOCK
 from prodwheels.errors import InputError, ProdwheelsError
 from prodwheels.progress import Event, Progress
 
@@ -94,15 +94,13 @@ _NAMES_BY_MODULE = {
     "_sdk": ("sdk", "SdkResult"),
     "_smoke": ("smoke", "SmokeResult"),
 }
-# Python can deadlock when one thread imports a package and another one of its modules.
-_IMPORTING = RLock()
 
 if not TYPE_CHECKING:  # A type checker would take this to mean that every name exists.
 
     def __getattr__(name):
         for module, names in _NAMES_BY_MODULE.items():
             if name in names:
-                with _IMPORTING:
+                with IMPORT_LOCK:
                     return getattr(import_module(f"{__name__}.{module}"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

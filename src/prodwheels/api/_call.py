@@ -2,13 +2,13 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
 from typing import Any, Protocol
 
 from prodwheels import JSON_SCHEMA
 from prodwheels.failures import explained
+from prodwheels.process import redact
 from prodwheels.progress import Event, Progress, ProgressReporter
 
 
@@ -17,7 +17,7 @@ class Result(Protocol):
 
     @property
     def ok(self) -> bool:
-        """False if the work found an error, so that the command's exit status is 1."""
+        """Whether the work found no error. If false, the command's exit status is 1."""
 
     def to_json(self) -> dict[str, Any]:
         """Return what the command prints with --json."""
@@ -33,10 +33,8 @@ class Succeeded:
 
 def as_printed(data: Mapping[str, object]) -> dict[str, Any]:
     """Return data as --json prints it: in JSON's own types, with its schema and no secrets."""
-    from prodwheels.process.redact import redacted
-
     plain = json.loads(json.dumps({"schema": JSON_SCHEMA, **data}, default=str))
-    return dict(redacted(plain, os.environ))
+    return dict(redact.redacted(plain, os.environ))
 
 
 @contextmanager
@@ -46,12 +44,7 @@ def api_call(progress: Progress | None) -> Iterator[ProgressReporter]:
     An exception that `progress` raises stops the work, and reaches the caller as it is.
     """
     raised_by_callback: list[Exception] = []
-
-    @cache
-    def redactor() -> Callable[[str], str]:
-        from prodwheels.process import redact
-
-        return redact.redactor(os.environ)
+    hide = redact.redactor(os.environ)
 
     def report(event: Event) -> None:
         if progress is None:
@@ -59,7 +52,7 @@ def api_call(progress: Progress | None) -> Iterator[ProgressReporter]:
         if raised_by_callback:  # The nightly took it for a failed build, and went on.
             raise raised_by_callback[0]
         try:
-            progress(event._replace(message=redactor()(event.message)))
+            progress(event._replace(message=hide(event.message)))
         except Exception as error:
             raised_by_callback.append(error)
             raise
@@ -70,8 +63,10 @@ def api_call(progress: Progress | None) -> Iterator[ProgressReporter]:
         if raised_by_callback:
             raise raised_by_callback[0] from None
         error = explained(cause)
-        error.message, error.hint = redactor()(error.message), redactor()(error.hint)
+        error.message, error.hint = hide(error.message), hide(error.hint)
         error.args = (error.message,)
         if error is cause:
             raise
         raise error from cause
+    if raised_by_callback:  # The work caught it, and reported nothing more.
+        raise raised_by_callback[0]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from prodwheels import arguments, scan
 from prodwheels.api._call import api_call, as_printed
+from prodwheels.api._importing import IMPORT_LOCK
 from prodwheels.api._recipes import evidence_of, parts_of
 from prodwheels.arguments import Paths, Targets
 from prodwheels.progress import Progress
@@ -45,6 +46,7 @@ def inspect(
         contents = read(path, evidence=evidence, parts=parts_of(folders))
         if not gpus:
             return InspectResult(contents, None)
-        from prodwheels.check import coverage_of  # Its import takes as long as most scans.
+        with IMPORT_LOCK:
+            from prodwheels.check import coverage_of  # Its import takes as long as most scans.
 
         return InspectResult(contents, tuple(coverage_of(contents, gpus)))
