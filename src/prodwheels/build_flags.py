@@ -131,10 +131,10 @@ def add_install_flags(parser: argparse.ArgumentParser) -> None:
     """Add the flags that `install-rocm` and `build` share."""
     add = parser.add_argument_group("pip, and AMD's SDK wheels").add_argument
     add("--index-url", metavar="URL", help="the index that has AMD's wheels")
-    add("--find-links", metavar="PATH_OR_URL", help="one more place with wheels")
+    add("--find-links", action="append", metavar="PATH_OR_URL", help="one more place with wheels")
     add("--pip-cache-dir", metavar="DIR", help="pip's cache")
     add("--rocm-sdk-version", metavar="SPEC", help="such as ==7.10.0")
-    add("--rocm-extras", metavar="LIST", help="extras beside libraries and devel")
+    add("--rocm-extras", action="append", metavar="LIST", help="extras beside libraries and devel")
     add("--pre", help="allow pre-releases", **_EITHER)
 
 

@@ -13,10 +13,10 @@ from prodwheels.nightly import NightlyRun
 from prodwheels.nightly.build_options import build_options
 from prodwheels.progress import ProgressReporter
 from support.gpu_code import hip_library, relabelled_bundle
-from support.native import compile_library
+from support.native import compile_library, make_wheel
 from support.planning import torch_files, write_files
 from support.releasing import pure_wheel
-from support.tools import fresh_venv
+from support.tools import fresh_venv, run
 
 BOTH = "--targets=gfx942,gfx1100"
 
@@ -92,6 +92,20 @@ def test_a_flag_that_cannot_be_honoured_is_refused(command, tmp_path, words, sai
     assert said in command(*words.split(), status=2)["error"]["message"]
 
 
+def test_each_find_links_and_extra_reaches_pip(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    needs = [f"Provides-Extra: {x}" for x in "ab"]
+    needs += [f'Requires-Dist: part-{x}; extra == "{x}"' for x in "ab"]
+    files = {"rocm_sdk/__main__.py": "print('7.9.0')"}
+    make_wheel(tmp_path / "sdk", "rocm", files, version="7.9.0", metadata=needs)
+    for name in ("part_a", "part_b"):
+        pure_wheel(tmp_path / "parts", name)
+    python = fresh_venv(tmp_path / "venv")
+    words = "--find-links=sdk --find-links=parts --rocm-extras=a --rocm-extras=b"
+    command("install-rocm", "--python", python, "--pip-cache-dir=pip", *words.split())
+    run(python, "-c", "import part_a, part_b")
+
+
 def test_a_default_value_cannot_override_a_lock(command):
     command("plan", "--targets=cpu", "--profile=quick", "--write-lock=lock")
     assert command("plan", "--lock=lock", "--profile=quick")["profile"] == "quick"
@@ -137,7 +151,7 @@ def test_build_arguments_come_last_and_their_paths_start_at_the_configuration(tm
     tonight = NightlyRun.open(nightly_config(site, words.split()), "1", None, print)
     options = build_options(tonight, tonight.config.targets)
     assert (options.source, options.with_) == ((f"torch={site}/src",), (site / "a", site / "b"))
-    assert (options.find_links, options.python) == (f"{site}/wheels", f"{site}/venv/python")
+    assert (options.find_links, options.python) == ((f"{site}/wheels",), f"{site}/venv/python")
     assert (options.index_url, options.targets) == ("https://index.invalid/", ("gfx942", "gfx90a"))
     assert (options.profile, options.jobs, options.pre) == ("quick", 3, False)
 

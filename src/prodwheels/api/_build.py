@@ -24,7 +24,7 @@ class BuildFlags(PlanFlags, total=False):
     clean: bool
     install_rocm: bool
     index_url: str | None
-    find_links: StrPath | None
+    find_links: Paths | None
     pip_cache_dir: StrPath | None
     rocm_sdk_version: str | None
     rocm_extras: Texts | None

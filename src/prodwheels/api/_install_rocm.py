@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from prodwheels.api._call import Succeeded, api_call, as_printed
-from prodwheels.arguments import StrPath, Texts
+from prodwheels.arguments import Paths, StrPath, Texts
 from prodwheels.builder.install_rocm import install_rocm as install_sdk_wheels
 from prodwheels.builder.options import InstallOptions
 from prodwheels.progress import Progress
@@ -21,7 +21,7 @@ class InstallRocmResult(Succeeded):
 def install_rocm(
     *,
     index_url: str | None = None,
-    find_links: StrPath | None = None,
+    find_links: Paths | None = None,
     pip_cache_dir: StrPath | None = None,
     rocm_sdk_version: str | None = None,
     rocm_extras: Texts | None = None,

@@ -30,8 +30,8 @@ def install_rocm(
     env, pip = isolated_environment(), pip_command(python)
     work_dir = resources.work_dir(options.work_dir)
     cache = [f"--cache-dir={options.pip_cache_dir}"] if options.pip_cache_dir else []
-    places = {"--index-url": options.index_url, "--find-links": options.find_links}
-    flags = [f"{flag}={value}" for flag, value in places.items() if value]
+    flags = [f"--index-url={options.index_url}"] if options.index_url else []
+    flags += [f"--find-links={place}" for place in options.find_links if place]
     stamps, stage = Stamps(work_dir), f"install-rocm {python}"
 
     def state() -> str:

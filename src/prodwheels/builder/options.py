@@ -43,7 +43,7 @@ class _Options(BaseModel):
 
 class InstallOptions(_Options):
     index_url: _Text = ""
-    find_links: _Text = ""
+    find_links: _Texts = ()
     pip_cache_dir: _Text = ""
     # Above 1.0, since the name is also held by a placeholder with a low version.
     rocm_sdk_version: _Text = ">1.0"

@@ -51,12 +51,12 @@ def run_build(
 
 
 def _pipeline_options(options: BuildCommandOptions, output_dir: Path) -> BuildOptions:
-    pip_flags = {
-        "--extra-index-url": options.index_url,
-        "--find-links": options.find_links,
-        "--cache-dir": options.pip_cache_dir,
-    }
-    pip_arguments = [f"{flag}={value}" for flag, value in pip_flags.items() if value]
+    pip_flags = [
+        ("--extra-index-url", options.index_url),
+        *(("--find-links", place) for place in options.find_links),
+        ("--cache-dir", options.pip_cache_dir),
+    ]
+    pip_arguments = [f"{flag}={value}" for flag, value in pip_flags if value]
     if options.offline:
         pip_arguments.append("--no-index")
     return BuildOptions(
