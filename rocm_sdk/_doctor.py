@@ -1,11 +1,14 @@
 """`rocm-sdk doctor`: what is installed, which copy of each library wins, and what to mend."""
 
+import base64
+import hashlib
 import json
 import os
 import re
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from importlib import metadata
 
 from . import _LIBRARIES, _loader, _registry
 from ._dist_info import ALL_PACKAGES
@@ -78,10 +81,7 @@ def _load(timeout: float) -> tuple[dict[str, str], list[Problem]]:
                 broken.add(name)
     loaded = {name: path for found in probes.values() for name, path in found.paths.items()}
     problems = [
-        Problem(
-            f"{name} does not load: {found.failure}",
-            _install(_registry.PACKAGES[_LIBRARIES[name][0]][0], "--force-reinstall "),
-        )
+        Problem(f"{name} does not load: {found.failure}", _cure(name, libraries[name], timeout))
         for name, found in probes.items()
         if found.failure
     ]
@@ -91,6 +91,39 @@ def _load(timeout: float) -> tuple[dict[str, str], list[Problem]]:
         if "already loaded" in warning:
             problems.append(Problem(warning, "Take the other build out of LD_PRELOAD."))
     return loaded, problems
+
+
+def _cure(name: str, path: str, timeout: float) -> str:
+    """The fix for a library that does not load. A reinstall helps only if its file is damaged."""
+    distribution = _registry.PACKAGES[_LIBRARIES[name][0]][0]
+    if _is_damaged(distribution, path):
+        return _install(distribution, "--force-reinstall --no-deps ")
+    for variable in filter(os.environ.get, ("LD_LIBRARY_PATH", "LD_PRELOAD")):
+        value = os.environ.pop(variable)
+        try:
+            if not probe([name], timeout).failure:
+                return f"unset {variable}"
+        finally:
+            os.environ[variable] = value
+    return (
+        "Its file is intact, so a reinstall will not help. Install any system library that the "
+        "message names, or else check the GPU driver."
+    )
+
+
+def _is_damaged(distribution: str, path: str) -> bool:
+    """Whether a file is gone, or differs from what RECORD says."""
+    try:
+        with open(path, "rb") as file:
+            digest = hashlib.sha256()
+            while chunk := file.read(1 << 20):
+                digest.update(chunk)
+        listed = metadata.files(distribution) or ()
+    except (OSError, metadata.PackageNotFoundError):
+        return True
+    found = base64.urlsafe_b64encode(digest.digest()).rstrip(b"=").decode()
+    hashes = (one.hash for one in listed if path.endswith(f"/{one}"))
+    return any(one and one.mode == "sha256" and one.value != found for one in hashes)
 
 
 def _gpu_problems(gpus: list[str], wheels: dict[str, str]) -> Iterator[Problem]:

@@ -5,49 +5,10 @@ import pytest
 
 from prodwheels.environment.gpus import detect_gpus, find_gpus
 from support.gpu_code import embedding, hip_library, kpack, kpack_reference, relabelled_bundle
-from support.native import compile_library, make_wheel
+from support.native import compile_library
 from support.releasing import pretend_gpus
 from support.toolchains import cuda_toolchain, rocm_toolchain
-from support.tools import fresh_venv, need, prodwheels, prodwheels_json, run
-
-IMPORT = "import ctypes, os; ctypes.CDLL(os.path.dirname(__file__) + '/libapp.so')"
-TO_RUNTIME = "-Wl,--enable-new-dtags,-rpath,$ORIGIN/../gpu_runtime"
-
-
-class Site:
-    def __init__(self, folder):
-        self.folder, self.python = folder, fresh_venv(folder / "venv")
-        self.packages = next((folder / "venv").glob("lib/*/site-packages"))
-
-    def install(self, name, files, **options):
-        wheel = make_wheel(self.folder / "wheels", name, files, **options)
-        run(need("uv"), "pip", "install", "--no-deps", "--no-cache", "-p", self.python, wheel)
-
-    def install_stack(self, runtime_source="", flags=(TO_RUNTIME,), runtime_version="1.0"):
-        runtime = compile_library(self.folder / "libgpu.so.1", runtime_source)
-        app = compile_library(self.folder / "libapp.so", needs=[runtime], flags=flags)
-        self.install("rocm-runtime", {"gpu_runtime/libgpu.so.1": runtime}, version=runtime_version)
-        self.install_app(app, ["Requires-Dist: rocm-runtime==1.0"])
-
-    def install_app(self, library, metadata=(), name="libapp.so"):
-        files = {"app/__init__.py": IMPORT.replace("libapp.so", name), f"app/{name}": library}
-        self.install("app", files, metadata=metadata)
-
-    def no_kernels(self, target, status):
-        return self.doctor("app", "--targets", target, status=status).get("no-kernels")
-
-    def doctor(self, *arguments, status=0, env=None):
-        report = prodwheels_json(
-            "doctor", "--python", self.python, *arguments, status=status, env=env
-        )
-        (module,) = report["modules"]
-        self.libraries = {library["name"]: library for library in module["libraries"]}
-        return {problem["code"]: problem for problem in module["problems"]}
-
-
-@pytest.fixture
-def site(tmp_path):
-    return Site(tmp_path)
+from support.tools import need, prodwheels, run
 
 
 def test_a_sound_environment_says_which_copy_wins_and_why(site):
@@ -70,6 +31,7 @@ def test_an_old_toolkit_that_wins_is_named(site, variable):
     assert site.libraries["libgpu.so.1"]["other_copies"] == [
         str(site.packages / "gpu_runtime/libgpu.so.1")
     ]
+    assert site.after(problem["fix"], env={variable: value}) == {}
 
 
 def test_a_deleted_library_names_who_needs_it_and_the_wheel_to_reinstall(site):
@@ -78,21 +40,29 @@ def test_a_deleted_library_names_who_needs_it_and_the_wheel_to_reinstall(site):
     problem = site.doctor(status=1)["missing-library"]
     assert problem["message"] == "libgpu.so.1 is not found; it is needed by libapp.so"
     assert problem["fix"].endswith("--force-reinstall --no-deps rocm-runtime==1.0")
+    assert site.after(problem["fix"]) == {}
 
 
 def test_a_library_that_is_installed_but_out_of_reach_is_told_apart(site):
     site.install_stack(flags=())
-    assert "rocm-runtime has it" in site.doctor(status=1)["missing-library"]["fix"]
+    env = {"LD_LIBRARY_PATH": "/kept/as it is"}
+    problem = site.doctor(status=1, env=env)["missing-library"]
+    assert "The copy in rocm-runtime is where no RPATH" in problem["message"]
+    assert problem["fix"].endswith("/gpu_runtime:/kept/as it is'")
+    assert site.after(problem["fix"], env=env) == {}
 
 
 def test_versions_that_disagree_and_requirements_that_are_absent(site):
     site.install_stack(runtime_version="2.0")
     problem = site.doctor(status=1)["version-conflict"]
     assert "needs rocm-runtime==1.0, but 2.0 is installed" in problem["message"]
+    site.offer("rocm-runtime", {"gpu_runtime/libgpu.so.1": site.folder / "libgpu.so.1"})
+    assert site.after(problem["fix"]) == {}
     run(need("uv"), "pip", "uninstall", "-p", site.python, "rocm-runtime")
     problems = site.doctor(status=1)
     assert problems.keys() == {"import-raised", "missing-requirement", "missing-library"}
-    assert problems["missing-library"]["fix"] == f"{site.python} -m pip install rocm-runtime==1.0"
+    (fix,) = {problem["fix"] for problem in problems.values()}
+    assert site.after(fix) == {}
 
 
 def test_a_requirement_with_an_egg_info_is_installed(site):
@@ -122,7 +92,9 @@ def test_a_library_that_takes_the_process_down_is_named(site, when, does, code, 
     headers = "#include <stdlib.h>\n#include <unistd.h>\n"
     site.install_stack(f"{headers}__attribute__(({when})) static void f(void) {{ {does}; }}")
     timeout = ("--timeout", 4) if code == "import-hung" else ()
-    assert f"libgpu.so.1 {said}" in site.doctor(*timeout, status=1)[code]["message"]
+    problem = site.doctor(*timeout, status=1)[code]
+    assert f"libgpu.so.1 {said}" in problem["message"]
+    assert "pip install" not in problem["fix"]
 
 
 def test_an_amd_gpu_with_no_kernels_installed(site):

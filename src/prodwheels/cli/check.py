@@ -49,10 +49,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, output: Output) -> int:
-    given = keywords(args)
-    verbose = given.pop("verbose", args.verbose)
-    result = api.check(**given, progress=output.progress)
-    return output.result(result, lambda console: render(result, console, verbose))
+    result = api.check(**keywords(args), progress=output.progress)
+    return output.result(result, lambda console: render(result, console, args.verbose))
 
 
 def render(report: "CheckReport", console: "Console", verbose: bool = False) -> None:

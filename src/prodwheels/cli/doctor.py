@@ -1,16 +1,22 @@
 """prodwheels doctor"""
 
 import argparse
+from collections.abc import Iterator
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from prodwheels import api
 from prodwheels.cli.flags import add_recipe_dir, keywords
 from prodwheels.cli.output import Output
+from prodwheels.cli.page import Line, Page
 
 if TYPE_CHECKING:
     from rich.console import Console
 
     from prodwheels.doctor import Diagnosis
+    from prodwheels.doctor.model import ModuleReport
+
+_MOST_LIBRARIES = 8
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="GPUs whose kernels to look for, or @FILE; default: this machine's",
     )
     add("--timeout", type=float, metavar="S", help="when an import counts as hung")
+    add("--verbose", action="store_true", help="list every library that was loaded")
     add_recipe_dir(parser, "your recipes, for the libraries that they call optional")
     parser.epilog = """examples:
   prodwheels doctor --python .venv/bin/python torch
@@ -34,25 +41,50 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, output: Output) -> int:
     result = api.doctor(**keywords(args), progress=output.progress)
-    return output.result(result, lambda console: _render(result, console))
+    return output.result(result, lambda console: _render(result, console, args.verbose))
 
 
-def _render(diagnosis: "Diagnosis", console: "Console") -> None:
-    console.print(
-        f"Python {diagnosis.python_version} at {diagnosis.python}, glibc {diagnosis.glibc}"
-    )
-    console.print(f"GPUs: {' '.join(diagnosis.gpus) or 'none found'}")
+def _render(diagnosis: "Diagnosis", console: "Console", verbose: bool) -> None:
+    drivers = "".join(f", {name} driver {version}" for name, version in diagnosis.drivers.items())
+    lines = [
+        Line(f"Python {diagnosis.python_version} at {diagnosis.python}, glibc {diagnosis.glibc}"),
+        Line(f"GPUs: {' '.join(diagnosis.gpus) or 'none found'}{drivers}"),
+    ]
     for report in diagnosis.modules:
-        console.print(f"\n{report.module}: {report.outcome}", style="bold")
-        for library in report.libraries:
-            console.print(f"  {library.name}: {library.path} ({library.why})")
-            for copy in library.other_copies:
-                console.print(f"    not used: {copy}", style="dim")
+        heading = f"{report.module}: {report.outcome}"
+        lines += (Line(""), Line(heading, heading, "bold"), *_libraries(report, verbose))
         if report.output and report.outcome != "imported":
-            console.print(f"\nIt printed:\n{report.output}")
-        for problem in report.problems:
-            style = "red" if problem.severity == "error" else "yellow"
-            console.print(f"\n{problem.severity}: {problem.message}", style=style)
-            console.print(f"  fix: {problem.fix}")
-        if not report.problems:
-            console.print("No problem found.")
+            lines += (Line(""), Line("It printed:"))
+            lines += (Line(text.expandtabs(), is_rigid=True) for text in report.output.splitlines())
+        lines += _problems(report)
+    Page(lines).print(console)
+
+
+def _libraries(report: "ModuleReport", verbose: bool) -> Iterator[Line]:
+    """Each library, or of many, those that come from no wheel or have another copy."""
+    shown = list(report.libraries)
+    if not verbose and len(shown) > _MOST_LIBRARIES:
+        shown = [one for one in shown if one.other_copies or not one.distribution]
+        shown = sorted(shown, key=lambda one: not one.other_copies)[:_MOST_LIBRARIES]
+    for library in shown:
+        yield Line(f"  {library.name}: {library.path} ({library.why})")
+        yield from (Line(f"    not used: {copy}") for copy in library.other_copies)
+    if hidden := len(report.libraries) - len(shown):
+        yield Line(f"  {hidden} {'more ' if shown else ''}libraries, which --verbose lists")
+
+
+def _problems(report: "ModuleReport") -> Iterator[Line]:
+    """Each cause, and after the causes that share it, their fix."""
+    from prodwheels.cli.findings import STYLES
+    from prodwheels.wheelset.findings import group_findings
+
+    entries = group_findings(report.problems)
+    for fix, sharing in groupby(entries, key=lambda entry: entry.fix):
+        yield Line("")
+        for entry in sharing:
+            label = f"{entry.severity} {entry.code}"
+            yield Line(f"{label}: {entry.text}", label, STYLES[entry.severity])
+        is_command = not fix[:1].isupper() or "`" in fix
+        yield Line(f"  fix: {fix}", is_rigid=is_command)
+    if not entries:
+        yield Line("No problem found.")

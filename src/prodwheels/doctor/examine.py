@@ -1,29 +1,22 @@
 """Explaining an installed environment, even when the import crashes or hangs."""
 
 import os
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from prodwheels import manylinux
+from prodwheels.doctor.failure import import_problems
 from prodwheels.doctor.kernels import kernel_problems
-from prodwheels.doctor.libraries import Replay, shadowing_problems
 from prodwheels.doctor.model import Diagnosis, ModuleReport
-from prodwheels.doctor.requirements import Stack, pip_install, stack_of
-from prodwheels.doctor.trace import Trace, trace_import
+from prodwheels.doctor.modules import gpu_modules, gpu_plugins, is_vendors, modules_under
+from prodwheels.doctor.run import ImportRun
 from prodwheels.environment.gpus import detect_gpus
-from prodwheels.environment.survey import Survey, survey
+from prodwheels.environment.survey import survey
 from prodwheels.errors import InputError
 from prodwheels.parts import Part
 from prodwheels.targets import Target
-from prodwheels.vendors import all_vendors
-from prodwheels.wheelset.findings import Finding
+from prodwheels.vendors import all_vendors, vendor
 
-_VENDOR = tuple(prefix for one in all_vendors() for prefix in one.wheel_prefixes)
-_SHIM = re.compile(r"_\w+_preload/__init__\.py|\w+/_rocm_init\.py")
-_TOP_LEVEL = re.compile(r"([a-zA-Z]\w*)(/__init__\.py|\.py|\.[\w.-]*so)")
-_RELEVANT = re.compile(r"LD_(LIBRARY_PATH|PRELOAD)|PYTHONPATH|(ROCM|ROCR|HIP|HSA|CUDA)_\w+")
-_HOW = {"exited": "ended the process", "crashed": "crashed", "hung": "hung"}
+_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "GLIBC_TUNABLES", "OMP_", "GOMP_")
 
 
 def examine(
@@ -34,115 +27,56 @@ def examine(
     timeout: float = 120,
     parts: Sequence[Part] | None = None,
 ) -> Diagnosis:
-    """Import `module`, by default each GPU package, and say what is wrong and what mends it."""
+    """Import `module`, by default each GPU package, and say what is wrong and what fixes it."""
     found = survey(python, timeout)
-    modules = [module] if module else _gpu_modules(found)
+    modules = modules_under(module, found) if module else gpu_modules(found)
     if not modules:
         raise InputError(
             f"{found.executable} has no package that uses a GPU runtime",
             "Name the module to examine, or give --python with another environment's interpreter.",
         )
+    plugins = {name: gpu_plugins(name, found) for name in modules}
+    modules += (plugin for names in plugins.values() for plugin in names)
     gpus = tuple(targets) or detect_gpus()
-    stacks = {name: stack_of(name, found) for name in modules}
-    relevant = {one for stack in stacks.values() for one in stack.distributions}
+    drivers = _drivers(gpus)
+    runs = [ImportRun(name, found, timeout) for name in dict.fromkeys(modules)]
+    relevant = {one for run in runs for one in run.stack.distributions}
+    variables = (*_VARIABLES, *(name for one in all_vendors() for name in one.variable_prefixes))
     return Diagnosis(
         python=found.executable,
         python_version=found.version,
         glibc=found.glibc,
         gpus=tuple(map(str, gpus)),
-        environment={k: v for k, v in sorted(os.environ.items()) if _RELEVANT.fullmatch(k)},
+        environment={k: v for k, v in sorted(os.environ.items()) if k.startswith(variables)},
         distributions={
             name: one.version
             for name, one in sorted(found.distributions.items())
-            if one in relevant or name.startswith(_VENDOR)
+            if one in relevant or is_vendors(one)
         },
         modules=tuple(
-            _report(name, stack, found, gpus, parts, timeout) for name, stack in stacks.items()
+            _report(run, gpus, drivers, parts, bool(plugins.get(run.module))) for run in runs
         ),
+        drivers={gpu.backend: version for gpu, version in drivers.items()},
     )
 
 
-def _gpu_modules(found: Survey) -> list[str]:
-    users = [
-        one
-        for one in found.distributions.values()
-        if not one.name.startswith(_VENDOR)
-        and one.libraries
-        and (
-            any(dependency.name.startswith(_VENDOR) for dependency in found.dependencies_of(one))
-            or any(map(_SHIM.fullmatch, one.files))
-        )
-    ]
-    modules = []
-    for one in users:
-        tops = {match[1] for name in one.files if (match := _TOP_LEVEL.fullmatch(name))}
-        modules += sorted(tops & {one.name.replace("-", "_")} or tops)
-    return modules or (["rocm_sdk"] if "rocm" in found.distributions else [])
+def _drivers(gpus: Sequence[Target]) -> dict[Target, str]:
+    """The driver's version for each of the GPUs that this machine has. Others have another."""
+    drivers = {}
+    for backend in dict.fromkeys(gpu.backend for gpu in gpus):
+        if version := vendor(backend).driver_version():
+            here = {gpu.base for gpu in vendor(backend).targets_to_advise_on()}
+            drivers |= {gpu: version for gpu in gpus if gpu.base in here}
+    return drivers
 
 
 def _report(
-    module: str,
-    stack: Stack,
-    found: Survey,
+    run: ImportRun,
     gpus: Sequence[Target],
+    drivers: Mapping[Target, str],
     parts: Sequence[Part] | None,
-    timeout: float,
+    has_plugins: bool,
 ) -> ModuleReport:
-    trace = trace_import(found.executable, module, timeout)
-    replay = Replay(found, trace)
-    winners = replay.winners()
-    causes = list(stack.problems)
-    if trace.outcome != "imported":
-        for name, needers in sorted(replay.missing(stack.distributions).items()):
-            message = f"{name} is not found; it is needed by {', '.join(sorted(needers))}"
-            causes.append(
-                Finding.general("missing-library", "error", message, _supply(name, stack, found))
-            )
-    causes += shadowing_problems(winners, found, stack.distributions)
-    problems = [*_failure(module, trace, causes, stack, found), *causes]
-    problems += kernel_problems(replay.loaded, stack.distributions, found, gpus, parts)
-    return ModuleReport(module, trace.outcome, trace.output, tuple(winners), tuple(problems))
-
-
-def _failure(
-    module: str, trace: Trace, causes: list[Finding], stack: Stack, found: Survey
-) -> Iterator[Finding]:
-    if trace.outcome == "imported":
-        return
-    if trace.outcome == "raised":
-        message = f"import {module} raised {trace.detail}"
-    else:
-        when = "at exit, after" if trace.at_exit else "during"
-        message = f"{trace.inside or 'Python'} {_HOW[trace.outcome]} {when} import {module}"
-        message += f" ({trace.detail})"
-        if trace.opened and not trace.inside and not trace.at_exit:
-            message += f"; the last library opened was {trace.opened[-1][0]}"
-    owner = found.owners.get(os.path.realpath(trace.inside)) if trace.inside else None
-    if causes:
-        fix = causes[0].fix
-    elif not stack.distributions and trace.detail.startswith("ModuleNotFoundError"):
-        fix = f"Install the package that has {module}, or check --python."
-    elif blamed := owner or next(iter(stack.distributions), None):
-        fix = pip_install(found, "--force-reinstall", "--no-deps", blamed.pin)
-        fix += "  # then check the GPU driver" if trace.inside else ""
-    else:
-        fix = "Report it to that module's maintainers, with the output of doctor --json."
-    yield Finding.general(f"import-{trace.outcome}", "error", message, fix)
-
-
-def _supply(name: str, stack: Stack, found: Survey) -> str:
-    """The command that brings a missing library."""
-    if name in manylinux.DRIVER_LIBRARIES:
-        return "Install NVIDIA's driver; in a container, pass the GPU through."
-    for path, owner in found.owners.items():
-        if os.path.basename(path) != name:
-            continue
-        if not os.path.exists(path):
-            return pip_install(found, "--force-reinstall", "--no-deps", owner.pin)
-        return (
-            f"{owner.name} has it, but nothing leads the loader there: prodwheels repair WHEEL "
-            f"--with PROVIDERS, or for now export LD_LIBRARY_PATH={os.path.dirname(path)}"
-        )
-    if stack.problems:
-        return stack.problems[0].fix
-    return f"No installed wheel has {name}: install one that does, or repair the wheel with it."
+    problems = (*import_problems(run), *kernel_problems(run, gpus, drivers, parts, has_plugins))
+    winners = tuple(run.replay.winners())
+    return ModuleReport(run.module, run.trace.outcome, run.trace.output, winners, problems)

@@ -1,6 +1,6 @@
 """What the doctor finds."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from prodwheels.doctor.trace import Outcome
@@ -36,6 +36,7 @@ class Diagnosis:
     environment: dict[str, str]
     distributions: dict[str, str]
     modules: tuple[ModuleReport, ...]
+    drivers: dict[str, str] = field(default_factory=dict)  # Each vendor's version, where known.
 
     @property
     def ok(self) -> bool:

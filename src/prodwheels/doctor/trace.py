@@ -3,16 +3,20 @@
 The loader's own record survives a crash or a hang, and sees native dlopen calls too.
 """
 
+import json
 import os
 import re
 import signal
+import time
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Literal
 
 from prodwheels import process
+from prodwheels.environment.crashes import CRASH_RECORDER, first_suspect
 from prodwheels.environment.survey import WITHOUT_CURRENT_FOLDER
+from prodwheels.owned import temporary_folder
 
 Outcome = Literal["imported", "raised", "exited", "crashed", "hung"]
 
@@ -27,13 +31,32 @@ note("pid", str(os.getpid()))
 try:
     importlib.import_module(module)
 except Exception as error:
+    note("traceback", traceback.format_exc())
     note("raised", "".join(traceback.format_exception_only(type(error), error)))
 else:
     note("imported", "")
 """
+_IMPORT_AND_RECORD_THE_CRASH = """
+import importlib, runpy
+module, recorder, events, timeout = sys.argv[1:]
+del sys.argv[1:]
+job = {"events": events, "timeout": int(timeout), "watch_exit": True}
+names = runpy.run_path(recorder)
+recorder = names["CrashRecorder"](job)
+importlib.import_module(module)
+"""
 _OPENED = re.compile(r"file=(.+?) \[\d+\];  dynamically loaded by (.+) \[\d+\]")
 _CALLING = re.compile(r"calling (init|fini): (.+?)(?: \[\d+\])?$")
+_GLOBAL = re.compile(r"add (.+) \[\d+\] to global scope")
+# dlsym's failures read the same as dlopen's, but no library is thrown out after them.
+_REFUSED = re.compile(
+    r"^(.+): error: (?:symbol|version) lookup error: (.+) \(\w+\)\n"
+    r"(?=(?:.+: error: version .+\n)*file=.+destroying link map)",
+    re.MULTILINE,
+)
 _MOST_OUTPUT = 4000
+_SLOWEST_RERUN = 4  # Times the first run.
+_GRACE_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -41,22 +64,41 @@ class Trace:
     outcome: Outcome
     at_exit: bool  # The import itself had ended.
     detail: str  # The exception, the signal or the exit status.
+    signal: int  # That ended it, or 0.
+    traceback: str  # With the exceptions that led to the last one.
     output: str
     opened: tuple[tuple[str, str], ...]  # Each dlopen: what was asked for, and by which file.
     initialised: tuple[str, ...]
+    made_global: tuple[str, ...]
+    refusals: tuple[str, ...]  # dlopen's errors about symbols, even those that Python code hid.
     inside: str  # The library whose constructor or destructor never returned, if any.
+    seconds: float
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome != "imported"
+
+    @property
+    def said(self) -> str:
+        """All that the process told of its failure."""
+        return f"{self.traceback}\n{self.output}"
 
 
-def trace_import(python: str, module: str, timeout: float) -> Trace:
-    with TemporaryDirectory(prefix="prodwheels-doctor-") as folder:
-        env = {**os.environ, "LD_DEBUG": "files", "LD_DEBUG_OUTPUT": f"{folder}/loader"}
-        command = [python, "-B", "-c", WITHOUT_CURRENT_FOLDER + _IMPORT, module, folder]
+def trace_import(
+    python: str, module: str, timeout: float, env: Mapping[str, str] = os.environ
+) -> Trace:
+    with temporary_folder() as folder:
+        env = {**env, "LD_DEBUG": "files,scopes", "LD_DEBUG_OUTPUT": f"{folder}/loader"}
+        command = [python, "-B", "-c", WITHOUT_CURRENT_FOLDER + _IMPORT, module, str(folder)]
+        start = time.monotonic()
         result = process.run(command, env=env, timeout=timeout, check=False)
-        notes = {path.name: path.read_text(errors="replace") for path in Path(folder).iterdir()}
+        seconds = time.monotonic() - start
+        notes = {path.name: path.read_text(errors="replace") for path in folder.iterdir()}
     lines = [
         line.partition("\t")[2] for line in notes.get(f"loader.{notes.get('pid')}", "").split("\n")
     ]
-    lines = [line for line in lines if line]
+    made_global = tuple(match[1] for line in lines if (match := _GLOBAL.match(line)))
+    lines = [line for line in lines if line and not line.startswith(("object=", " scope", "add "))]
     calls = [match for line in lines if (match := _CALLING.match(line))]
     unfinished = _CALLING.match(lines[-1]) if lines else None
     outcome, detail = _outcome(result, notes, timeout)
@@ -64,11 +106,31 @@ def trace_import(python: str, module: str, timeout: float) -> Trace:
         outcome=outcome,
         at_exit=outcome != "raised" and "imported" in notes,
         detail=detail,
+        signal=-result.returncode if outcome == "crashed" else 0,
+        traceback=notes.get("traceback", ""),
         output=(result.stdout + result.stderr)[-_MOST_OUTPUT:].strip(),
         opened=tuple((m[1], m[2]) for line in lines if (m := _OPENED.match(line))),
         initialised=tuple(call[2] for call in calls if call[1] == "init"),
+        made_global=made_global,
+        refusals=tuple(f"{m[1]}: {m[2]}" for m in _REFUSED.finditer("\n".join(lines))),
         inside=_culprit(outcome, lines, unfinished),
+        seconds=seconds,
     )
+
+
+def find_crash_site(python: str, module: str, first: Trace) -> str:
+    """Crash once more, and give the library that was running; empty if that cannot be told.
+
+    A run of its own, because the recorder loads ctypes, which the trace must not show.
+    """
+    timeout = int(_SLOWEST_RERUN * first.seconds) + _GRACE_SECONDS
+    with temporary_folder() as folder:
+        events, code = folder / "events", WITHOUT_CURRENT_FOLDER + _IMPORT_AND_RECORD_THE_CRASH
+        command = [python, "-B", "-c", code, module, str(CRASH_RECORDER), str(events), str(timeout)]
+        process.run(command, env=os.environ, timeout=timeout, check=False)
+        with suppress(OSError, ValueError, LookupError):
+            return first_suspect(json.loads(events.read_text().splitlines()[-1])["stack"])
+    return ""
 
 
 def _culprit(outcome: Outcome, lines: list[str], unfinished: "re.Match[str] | None") -> str:

@@ -20,8 +20,10 @@ from prodwheels.wheelset.requirements import Dependency, parse_requirements, pyt
 
 _ASK = """
 import json, platform
+from importlib.machinery import EXTENSION_SUFFIXES
 print(json.dumps({"path": sys.path, "version": platform.python_version(), "prefix": sys.prefix,
-                  "executable": sys.executable, "glibc": platform.libc_ver()[1]}))
+                  "executable": sys.executable, "glibc": platform.libc_ver()[1],
+                  "suffixes": EXTENSION_SUFFIXES}))
 """
 # Not by position: under PYTHONSAFEPATH, as in Bazel, the first entry is one that counts.
 WITHOUT_CURRENT_FOLDER = "import sys; sys.path[:] = filter(None, sys.path)"
@@ -39,15 +41,23 @@ class Installed:
     info: Path
 
     @cached_property
-    def files(self) -> tuple[str, ...]:
-        """What its RECORD lists, relative to its root, whether or not it is still there."""
-        record = self.info / "RECORD"
-        lines = record.read_text(errors="replace").splitlines() if record.is_file() else []
-        names: list[str] = []
-        for line in lines:  # One at a time, so that a damaged line hides no other.
+    def record(self) -> dict[str, tuple[str, str]]:
+        """The hash and size that RECORD gives for each file, whether or not it is still there."""
+        entries: dict[str, tuple[str, str]] = {}
+        for line in self.read("RECORD").splitlines():  # One by one: a damaged line hides no other.
             with suppress(InvalidRecordEntry, csv.Error):
-                names += [name for name, _, _ in parse_record_file([line])]
-        return tuple(names)
+                entries |= {name: (hash_, size) for name, hash_, size in parse_record_file([line])}
+        return entries
+
+    @cached_property
+    def files(self) -> tuple[str, ...]:
+        """What its RECORD lists, relative to its root."""
+        return tuple(self.record)
+
+    def read(self, name: str) -> str:
+        """The text of a file in its dist-info folder; empty if there is none."""
+        path = self.info / name
+        return path.read_text(errors="replace") if path.is_file() else ""
 
     @cached_property
     def libraries(self) -> tuple[str, ...]:
@@ -69,6 +79,7 @@ class Survey:
     glibc: str
     distributions: Mapping[str, Installed]  # The copy of each that comes first on sys.path.
     prefix: Path
+    extension_suffixes: tuple[str, ...] = ()
 
     def dependencies_of(self, installed: Installed) -> tuple[Dependency, ...]:
         return parse_requirements(installed.requires, python_markers(self.version)).dependencies
@@ -76,11 +87,18 @@ class Survey:
     @cached_property
     def owners(self) -> dict[str, Installed]:
         """Each installed library's distribution, by the library's real path."""
-        return {
-            os.path.realpath(library): installed
-            for installed in self.distributions.values()
-            for library in installed.libraries
-        }
+        listed = [(path, one) for one in self.distributions.values() for path in one.libraries]
+        # Whoever has the file itself comes last, and so wins over whoever has a symlink to it.
+        listed.sort(key=lambda item: not os.path.islink(item[0]))
+        return {os.path.realpath(path): installed for path, installed in listed}
+
+    def describe(self, path: str) -> str:
+        """A library as "torch/lib/libc10.so (torch 2.9.0)", or by its path if no wheel has it."""
+        path = os.path.realpath(path)
+        if not (owner := self.owners.get(path)):
+            return path
+        inside = os.path.relpath(path, owner.info.parent.resolve())
+        return f"{inside} ({owner.name} {owner.version})"
 
 
 def survey(python: Path, timeout: float) -> Survey:
@@ -100,7 +118,10 @@ def survey(python: Path, timeout: float) -> Survey:
             installed = _read(info)
             distributions.setdefault(installed.name, installed)
     prefix = Path(facts["prefix"])
-    return Survey(facts["executable"], facts["version"], facts["glibc"], distributions, prefix)
+    suffixes = tuple(facts["suffixes"])
+    return Survey(
+        facts["executable"], facts["version"], facts["glibc"], distributions, prefix, suffixes
+    )
 
 
 def _read(info: Path) -> Installed:
