@@ -12,6 +12,8 @@ from support.tools import need, run
 
 ON_CUDA = {"kineto", "flash-attention", "fbgemm-genai", "lapack", "cudnn", "nccl"}
 RELEASED = {
+    "torch-2.8.*-manylinux*.whl": ON_CUDA - {"fbgemm-genai"},
+    "torch-2.10.*-manylinux*.whl": ON_CUDA,
     "torch-2.14.*-manylinux*.whl": ON_CUDA,
     "torch-2.15.*-manylinux*.whl": ON_CUDA,
     "torch-2.16.*-manylinux*.whl": ON_CUDA,
@@ -37,6 +39,8 @@ def wheel_with(tmp_path, *libraries):
         ("libtorch_cuda.so", "_ZN2at6native25fbgemm_linear_fp16_weightEv", set()),
         ("libtorch_rocshmem.so", "_ZN8rocshmem14rocshmem_my_peEv", {"rocshmem"}),
         ("libtorch_cuda.so", "cudnnBackendExecute", {"cudnn"}),
+        ("libtorch_cuda.so", "_ZN13pytorch_flash16flash_fwd_kernelEv", {"flash-attention"}),
+        ("libtorch_cuda.so", "_ZN13pytorch_flash7mha_fwdEv", set()),
         # The stubs that a torch without cuDNN or NCCL has.
         ("libtorch_cuda.so", "_ZN2at6native17cudnn_convolutionEv", set()),
         ("libtorch_cuda.so", "_ZN5torch4cuda4nccl10all_reduceEv", set()),
