@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -151,8 +150,8 @@ def _system_libraries(venv: Venv, mapped: Collection[Path]) -> list[str]:
 
 
 def _stem(library: str) -> str:
-    """The name without its version, or the hash that a repair tool added."""
-    return re.sub(r"(-[0-9a-f]{8})+$", "", library.partition(".")[0])
+    """The name without its version: a link and its target differ in that."""
+    return library.partition(".so")[0]
 
 
 def _digest(*values: object) -> str:
