@@ -17,7 +17,7 @@ from prodwheels.cli import COMMANDS, build_parser
 from support.gpu_code import hip_library, relabelled_bundle
 from support.native import compile_library, make_wheel
 from support.releasing import offered, pure_wheel
-from support.tools import REPO, run
+from support.tools import PRODWHEELS, REPO, run
 
 FROM_THREADS = """
 import os, signal, sys, warnings
@@ -80,6 +80,13 @@ assert isinstance(failing.exception(), api.InputError), failing.exception()
 def test_first_calls_from_two_threads_do_not_deadlock_on_imports(tmp_path):
     library = compile_library(tmp_path / "libapp.so")
     run(sys.executable, "-c", RACING_IMPORTS, library, env={"PYTHONPATH": REPO / "src"})
+
+
+def test_inspecting_a_library_waits_for_no_import_that_it_does_not_use(tmp_path):
+    library = compile_library(tmp_path / "libapp.so")
+    imports = run(sys.executable, "-X", "importtime", *PRODWHEELS[1:], "inspect", library).stderr
+    assert re.search(r"\| +prodwheels.process.redact$", imports, re.M)
+    assert not re.search(r"\| +(pydantic|rich|subprocess|prodwheels.archive)$", imports, re.M)
 
 
 def test_the_manuals_example(tmp_path, capsys):
