@@ -72,6 +72,13 @@ def test_the_newest_wheel_of_each_vendor_that_is_not_yanked(tmp_path, fetch):
             assert fetch(f"{url}/feed@Release é %231/simple") == newest
 
 
+def test_a_label_names_the_same_vendor_as_for_every_other_command(tmp_path, fetch):
+    index = Index(tmp_path / "index")
+    for version in ("1+devrocm7", "2+acme.rocm7", "2+acme.cu130"):
+        index.add([pure_wheel(tmp_path, "app", version=version)])
+    assert [name.split("-")[1] for name in fetch(index.path)] == ["2+acme.cu130", "2+acme.rocm7"]
+
+
 @pytest.mark.parametrize("login", ["user:s3cret", "t0ken"])
 def test_a_login_goes_to_the_index_and_to_no_other_server(fetch, login):
     pages = {}

@@ -13,10 +13,10 @@ from packaging.version import Version
 
 from prodwheels.errors import InputError
 from prodwheels.process.redact import redactor
+from prodwheels.targets import Backend
+from prodwheels.wheelset.variant import variant_of
 
 _MOST_PROJECTS = 50
-# What tells variants apart in a local version: rocm, cu or cpu, after a commit if there is one.
-_VENDOR = re.compile(r"(?:git[0-9a-f]+\.)?([a-z]*)")
 
 
 def index_url(source: str) -> str | None:
@@ -65,15 +65,15 @@ def fetch_newest(
 
 def _newest(files: Iterable[str], requirement: Requirement, tags: Collection[Tag]) -> list[str]:
     """Choose the newest suitable wheel of each vendor."""
-    newest: dict[str, tuple[Version, str]] = {}
+    newest: dict[frozenset[Backend], tuple[Version, str]] = {}
     for file in files:
         try:
-            _, version, _, wheel_tags = parse_wheel_filename(file)
+            name, version, _, wheel_tags = parse_wheel_filename(file)
         except ValueError:
             continue
         wanted = requirement.specifier.contains(version, prereleases=True)
         if wanted and any(tag in tags for tag in wheel_tags):
-            vendor = _VENDOR.findall(version.local or "")[0]
+            vendor = variant_of(name, version, wheel_tags).backends
             newest[vendor] = max(newest.get(vendor, (version, "")), (version, file))
     return [file for _, file in newest.values()]
 
