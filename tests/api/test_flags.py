@@ -11,6 +11,8 @@ from prodwheels.builder.options import BuildCommandOptions
 from prodwheels.builder.run import prepare_build
 from prodwheels.nightly import NightlyRun
 from prodwheels.nightly.build_options import build_options
+from prodwheels.pipeline.context import Context
+from prodwheels.pipeline.proof import findings_of
 from prodwheels.progress import ProgressReporter
 from support.gpu_code import hip_library, relabelled_bundle
 from support.native import compile_library, make_wheel
@@ -46,6 +48,19 @@ def test_check_and_publish_know_a_recipes_features_and_parts(command, gpu_wheel,
     assert "unknown feature" in str(command(*words, gpu_wheel, "--require=tracer", status=2))
     assert "missing-target" in str(command(*words, gpu_wheel, BOTH, status=1))
     command(*words, gpu_wheel, BOTH, "--require=tracer", "--recipe-dir", recipes)
+
+
+def test_build_knows_the_parts_of_a_recipe_whose_wheel_it_is_given(gpu_wheel, recipes, monkeypatch):
+    def only_check_what_is_given(plan, options, reporter):
+        context = Context(plan.request, plan.variants[0], options, reporter)
+        findings = findings_of(context, "check", options.providers)
+        raise api.ProdwheelsError(" ".join(finding.code for finding in findings))
+
+    monkeypatch.setattr("prodwheels.builder.run.run_plan", only_check_what_is_given)
+    flags = {"targets": "gfx942,gfx1100", "with_": gpu_wheel, "output_dir": "out"}
+    for folder, code in ((None, "missing-target"), (recipes, "missing-part")):
+        with pytest.raises(api.ProdwheelsError, match=f"^{code}$"):
+            api.build(recipe_dir=folder, **flags)
 
 
 def test_inspect_and_diff_know_a_recipes_features(command, gpu_wheel, recipes, tmp_path):
@@ -156,7 +171,19 @@ def test_build_arguments_come_last_and_their_paths_start_at_the_configuration(tm
     assert (options.profile, options.jobs, options.pre) == ("quick", 3, False)
 
 
-@pytest.mark.parametrize("word", ["--use-cache", "--help", "--output-dir=elsewhere", "--jobs=0"])
+def test_targets_in_build_arguments_go_only_to_their_vendors_build(tmp_path):
+    write_files(tmp_path / "site", {"more.txt": "gfx950"})
+    words = ["--targets=gfx90a", "--pytorch-rocm-arch=@more.txt"]
+    config = nightly_config(tmp_path / "site", words, "gfx942, cpu")
+    tonight = NightlyRun.open(config, "1", None, print)
+    rocm, cpu = (build_options(tonight, [target]) for target in tonight.config.targets)
+    assert (rocm.targets, cpu.targets) == (("gfx942", "gfx90a", "gfx950"), ("cpu",))
+    assert not cpu.pytorch_rocm_arch
+
+
+@pytest.mark.parametrize(
+    "word", ["--targets=sm_90", "--use-cache", "--help", "--output-dir=elsewhere", "--jobs=0"]
+)
 def test_a_mistake_in_build_arguments_is_found_before_the_build(tmp_path, word, capsys):
     with pytest.raises(api.InputError, match=r"nightly\.toml:5: arguments: "):
         api.nightly(config=nightly_config(tmp_path, [word]))

@@ -13,6 +13,7 @@ from prodwheels.pipeline import BuildOptions, BuildResult, run_plan
 from prodwheels.plan import Plan
 from prodwheels.plan.lock import make_lock, with_installed_requires, write_lock
 from prodwheels.progress import ProgressReporter
+from prodwheels.recipe.known_parts import known_parts
 
 
 def prepare_build(
@@ -68,6 +69,7 @@ def _pipeline_options(options: BuildCommandOptions, output_dir: Path) -> BuildOp
         waive=options.waive,
         clean=options.clean,
         preflight_only=options.preflight_only,
+        parts=known_parts(options.recipe_dir) if options.recipe_dir and options.with_ else (),
     )
 
 

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from prodwheels.arguments import expand_target_file, split_setting, texts
+from prodwheels.arguments import split_setting, texts
 from prodwheels.build_flags import parse_build_flags
 from prodwheels.builder.options import BuildCommandOptions
 from prodwheels.nightly.context import NightlyRun
 from prodwheels.recipe.template import fill
-from prodwheels.targets import Target
+from prodwheels.targets import Target, by_backend
 
 
 def build_options(tonight: NightlyRun, targets: Sequence[Target]) -> BuildCommandOptions:
@@ -23,7 +23,6 @@ def build_options(tonight: NightlyRun, targets: Sequence[Target]) -> BuildComman
     sources = relative | build.sources
     flags: dict[str, Any] = {
         "recipes": tonight.recipes,
-        "targets": [*texts(targets)],
         "profile": build.profile,
         "python": tonight.python,
         "recipe_dir": tonight.recipe_dirs,
@@ -42,6 +41,9 @@ def build_options(tonight: NightlyRun, targets: Sequence[Target]) -> BuildComman
             flags[name] = [*flags.get(name, ()), *(_located(tonight, name, v) for v in value)]
         else:
             flags[name] = _located(tonight, name, value)
+    # Each variant is built on its own, and takes only its vendor's share of the added targets.
+    added = [target for target in tonight.added_targets() if target.backend in by_backend(targets)]
+    flags |= {"targets": [*targets, *added], "pytorch_rocm_arch": None}
     return BuildCommandOptions.from_flags(flags)
 
 
@@ -51,8 +53,6 @@ def _located(tonight: NightlyRun, name: str, value: object) -> object:
         return tonight.path(str(value))
     if not isinstance(value, str) or not value:
         return value
-    if name in ("targets", "pytorch_rocm_arch"):
-        return expand_target_file(value, tonight.base)
     if name == "source":
         recipe, folder = split_setting(value)
         return f"{recipe}={tonight.path(folder)}" if recipe else tonight.path(folder)

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
+from prodwheels.arguments import expand_target_file, read_targets
 from prodwheels.build_flags import parse_build_flags
 from prodwheels.check import validate_waivers
 from prodwheels.errors import InputError, refuse_unknown
@@ -19,7 +20,7 @@ from prodwheels.nightly.record import BuildRecord
 from prodwheels.recipe import Recipe, feature_evidence, load_recipe
 from prodwheels.scan import Rules
 from prodwheels.smoke import Skip, SmokeOptions, read_skips
-from prodwheels.targets import Backend
+from prodwheels.targets import Backend, Target, by_backend
 
 NIGHT_NAME = re.compile(r"[0-9]+(\.[0-9]+)*")
 
@@ -76,7 +77,12 @@ class NightlyRun:
             with _blaming(file, key):
                 refuse_unknown(kind, names, known)
         with _blaming(file, "arguments"):
-            parse_build_flags(build.arguments)
+            vendors = by_backend(self.config.targets)
+            if target := next((t for t in self.added_targets() if t.backend not in vendors), None):
+                raise InputError(
+                    f"no variant would build {target}: `targets` has none for {target.backend}",
+                    "Move it there.",
+                )
         with _blaming(file, "waive"):
             validate_waivers(gate.waive)
         with _blaming(file, "require-gpu-pass"):
@@ -91,6 +97,12 @@ class NightlyRun:
 
     def loaded_recipes(self) -> list[Recipe]:
         return [load_recipe(recipe, self.recipe_dirs) for recipe in self.recipes]
+
+    def added_targets(self) -> tuple[Target, ...]:
+        """Read the targets that `build.arguments` adds to the configuration's."""
+        flags = parse_build_flags(self.config.build.arguments)
+        lists = filter(None, (*flags.get("targets", ()), flags.get("pytorch_rocm_arch")))
+        return read_targets(expand_target_file(one, self.base) for one in lists)
 
     def smoke_options(self) -> SmokeOptions:
         config = self.config

@@ -25,8 +25,8 @@ from prodwheels.nightly.record import (
 )
 from prodwheels.nightly.runs import Run, collect_runs, dismissals, smoke
 from prodwheels.owned import OwnedFolder
-from prodwheels.parts import bundled_parts
 from prodwheels.process.redact import redacted
+from prodwheels.recipe.known_parts import known_parts
 from prodwheels.smoke import Results, Verdict, judge, merge
 from prodwheels.targets import by_backend
 from prodwheels.wheelset.findings import group_findings
@@ -98,7 +98,6 @@ class _Gate:
 
     def check(self) -> Stage:
         config, recipes = self.tonight.config, self.tonight.loaded_recipes()
-        own_parts = [part for recipe in recipes for part in recipe.optional_parts()]
         self.report = check_wheels(
             self.tonight.wheels(),
             targets=[target for target in config.targets if target.is_gpu],
@@ -108,7 +107,7 @@ class _Gate:
             waive=config.gate.waive,
             demands=Demands(
                 strict=True,
-                parts=tuple(dict.fromkeys((*own_parts, *bundled_parts()))),
+                parts=known_parts(self.tonight.recipe_dirs, self.tonight.recipes),
                 gpu_code=any(recipe.kernels for recipe in recipes),
             ),
         )

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
+from prodwheels.parts import Part
 from prodwheels.pipeline.hashes import Hashes
 from prodwheels.pipeline.stamps import Stamps, digest
 from prodwheels.plan import Request, Step, VariantPlan
@@ -34,6 +35,8 @@ class BuildOptions:
     waive: tuple[str, ...] = ()
     clean: bool = False
     preflight_only: bool = False
+    # The optional parts of the user's other recipes, whose wheels may be among the providers.
+    parts: tuple[Part, ...] = ()
 
 
 @dataclass(frozen=True)

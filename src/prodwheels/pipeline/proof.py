@@ -54,7 +54,7 @@ def findings_of(
     own_parts = [part for step in variant.steps for part in step.recipe.optional_parts()]
     demands = Demands(
         strict=True,
-        parts=tuple(dict.fromkeys((*own_parts, *bundled_parts()))),
+        parts=tuple(dict.fromkeys((*own_parts, *context.options.parts, *bundled_parts()))),
         required_parts={n: t for step in variant.steps for n, t in step.required_parts.items()},
         will_use=will_use,
         gpu_code=any(step.recipe.kernels for step in variant.steps),
