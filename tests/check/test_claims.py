@@ -64,6 +64,18 @@ def test_device_wheels_tell_which_of_a_packages_gpus_a_set_is_for(tmp_path, libr
     check([*wheels, device("gfx90a", "libother.so")], MISSING)
 
 
+def test_a_module_that_the_package_can_do_without(tmp_path, library, wheel, check):
+    def wheels(init):
+        files = {
+            "app/_C.so": library("_C.so", "gfx90a", "gfx1100"),
+            "app/_fast.so": library("_fast.so", "gfx90a"),
+        }
+        return [wheel("app", files, init=f"from . import _C\n{init}")]
+
+    check(wheels("from . import _fast"), MISSING)
+    check(wheels("try:\n    from . import _fast\nexcept ImportError:\n    pass"), MAY_MISS)
+
+
 @pytest.mark.parametrize("path", ["app/librocrand.so.1", "app.libs/libx-0123abcd.so.1"])
 def test_a_bundled_library_claims_nothing_but_must_serve(library, wheel, check, path):
     def wheels(own, bundled):
@@ -122,3 +134,10 @@ def test_a_library_of_kernels_for_one_gpu_beside_a_general_one(tmp_path, wheel, 
     check(wheels)
     check(wheels, MAY_MISS, targets="sm_80,sm_90")
     check(wheels, MISSING, targets="sm_80,sm_90", demands=STRICT)
+
+
+def test_kernels_that_are_split_by_gpu_are_told_of_once(tmp_path, wheel, check):
+    both, one, other = cuda_fatbin("sm_80", "sm_90"), cuda_fatbin("sm_80"), cuda_fatbin("sm_90")
+    wheels = [wheel("app", [cuda_library(tmp_path / "libk.so", both, one, other)])]
+    (finding,) = check(wheels, "warning partial-target").findings
+    assert "2 of its 3 fat binaries have no code for some of sm_80, sm_90" in finding.message

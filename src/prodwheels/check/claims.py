@@ -10,7 +10,8 @@ from functools import cached_property
 from prodwheels.binary import FormatError
 from prodwheels.check.devices import is_device_wheel
 from prodwheels.check.imports import ImportSimulation
-from prodwheels.linkage import dependencies_first
+from prodwheels.check.modules import module_name
+from prodwheels.linkage import Library, dependencies_first
 from prodwheels.targets import Target
 from prodwheels.vendors import vendor, vendor_of_runtime_wheel
 from prodwheels.wheelset import coverage
@@ -146,8 +147,20 @@ class Claims:
 
     @cached_property
     def _needed(self) -> set[Binary]:
-        uses = (use for use in self._imports.uses if use.matters)
-        return {self._install.binary_of[library] for use in uses for library in use.load.scope}
+        """The libraries with kernels that an import loads, unless the package guards that."""
+        install, needed = self._install, set[Binary]()
+        with_kernels = {file.source for file in self._libraries}
+        for use in (use for use in self._imports.uses if use.role == "import"):
+            loaded = {install.binary_of[library] for library in use.load.scope} & with_kernels
+            if loaded - needed and not self._is_guarded(use.library):
+                needed |= loaded
+        return needed
+
+    def _is_guarded(self, library: Library) -> bool:
+        package = self._imports.packages[self._install.wheel_of[library]]
+        return library in self._install.extensions and package.is_optional(
+            module_name(library.path)
+        )
 
     def _beside(self, file: GpuCodeFile) -> Iterable[GpuCodeFile]:
         """The libraries for the same vendor that were built for its wheel."""

@@ -2,6 +2,8 @@
 
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from operator import or_
 
 from prodwheels.check.claims import Claims, is_bundled
 from prodwheels.check.demands import Demands
@@ -181,22 +183,25 @@ class TargetCheck:
     def _partial(self, file: GpuCodeFile, shortfalls: dict[Target, Shortfall]) -> Iterator[Finding]:
         is_strict = self._install.strict
         may_pick = not (self.asked or is_strict) and vendor(file.backend).picks_kernels_at_run_time
-        for target, shortfall in shortfalls.items():
-            if gaps := shortfall.fat_binaries:
-                is_slip = coverage.gaps_are_faults(file, None if is_strict else target)
-                when = self._condition(file, target) or (
-                    _IF_CALLED if may_pick or not is_slip else ""
-                )
-                total = coverage.general_fat_binaries(file.code).total()
-                message = (
-                    f"{gaps.total()} of its {total} fat binaries have no code for {target}, "
-                    f"only {_held(name for names in gaps for name in names)}{_it_matters(when)}"
-                )
-                fix = (
-                    f"Find the source files whose flags leave out {target}, and build them for it."
-                )
-                cause = f"{target} has no code in some of the fat binaries{_it_matters(when)}"
-                yield self._finding("partial-target", error_if(not when), file, message, fix, cause)
+        # Each error is told alone, and the warnings that matter in the same case together.
+        groups: dict[tuple[str, Target | None], list[Target]] = {}
+        for target in (target for target in shortfalls if shortfalls[target].fat_binaries):
+            is_slip = coverage.gaps_are_faults(file, None if is_strict else target) and not may_pick
+            when = self._condition(file, target) or ("" if is_slip else _IF_CALLED)
+            groups.setdefault((when, None if when else target), []).append(target)
+        for (when, _), targets in groups.items():
+            gaps = reduce(or_, (shortfalls[target].fat_binaries for target in targets))
+            names, total = (
+                listing(targets, _SHOWN),
+                coverage.general_fat_binaries(file.code).total(),
+            )
+            held = _held(code for codes in gaps for code in codes)
+            lacked = f"{names}, only {held}" if len(targets) == 1 else f"some of {names}"
+            message = f"{gaps.total()} of its {total} fat binaries have no code for {lacked}"
+            message += _it_matters(when)
+            fix = f"Find the source files whose flags leave out {names}, and build them for it."
+            cause = f"{names} will find no code in some fat binaries{_it_matters(when)}"
+            yield self._finding("partial-target", error_if(not when), file, message, fix, cause)
 
     def _narrower_packages(self) -> Iterator[Finding]:
         for file, targets, host in () if self.asked else self._claims.narrower_packages():

@@ -93,9 +93,9 @@ class Binary:
     kpack: KpackReference | None = None
     symbols: Symbols | None = None
     library_names: frozenset[str] = frozenset()  # In its strings.
-    calls_dlopen: bool = False
     reads_kernel_data: bool = False
     evidence: tuple[tuple[str, tuple[Backend, ...]], ...] = ()  # Feature, on these backends.
+    calls_dlopen: bool = False
     has_unguarded_avx: bool = False  # It uses AVX or later, and never tests the CPU.
     numpy_abi: int = 0  # The major version of the NumPy headers that it was built with, if any.
     # In its data, for its own code to load. `code` is what the runtime registers for it.
