@@ -12,13 +12,14 @@ OPEN = "import ctypes, os, sys\nhere = os.path.dirname(__file__)\n"
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory, tracer):
-    """`_C` always loads. `_gpu`, and the libraries, need libtracer.so.1 and have no search path."""
+    """`_C` always loads. The other modules and `ops` need libtracer.so.1, by no search path."""
     folder = tmp_path_factory.mktemp("built")
     base = adder(folder / "libbase.so", 1)
     return {
         "base": base,
         "_C": extension(folder, "_C", base, [ORIGIN]),
         "_gpu": extension(folder, "_gpu", tracer),
+        "gui": extension(folder, "gui", tracer),
         "ops": adder(folder / "libapp_ops.so", 2, tracer),
     }
 
@@ -48,7 +49,6 @@ def app(wheel, built):
         ("import contextlib\nwith contextlib.suppress(ImportError):\n  from . import _gpu", False),
         ("def use():\n  from ._gpu import value", False),
         ("import os\nif os.getenv('APP_GPU'):\n  from . import _gpu", False),
-        ("import importlib\nuse = lambda x: importlib.import_module(f'app._g{x}')", False),
     ],
 )
 def test_a_module_that_needs_an_outside_library(app, check, imports, init, is_met):
@@ -63,6 +63,15 @@ def test_a_module_that_only_users_import_must_load(app, check, imports):
     wheels = [app("", "_gpu", sources={"gui": "from app import _gpu"})]
     check(wheels, MISSING)
     assert not imports(wheels, "import app.gui")
+    check([app("", "gui")], MISSING)
+    check([app("", "_gpu")], MAY_MISS)  # Private, and nothing imports it.
+
+
+def test_a_module_that_is_chosen_by_name(app, check):
+    check(
+        [app("from importlib import import_module as i\nuse = lambda x: i(f'app.gu{x}')", "gui")],
+        MAY_MISS,
+    )
 
 
 GUARDED = "try:\n  from . import _gpu\nexcept ImportError:\n  pass"
@@ -95,7 +104,7 @@ def test_a_guarded_module_must_reach_a_required_wheels_library(app, wheel, check
 
 def test_a_module_for_an_extra_that_was_not_asked_for(app, check):
     requires = ["vendor-tracer; extra == 'gpu'"]
-    check([app("", "_gpu", requires=requires, extras=["gpu"])], MAY_MISS)
+    check([app("", "gui", requires=requires, extras=["gpu"])], MAY_MISS)
     check([app("from . import _gpu", "_gpu", requires=requires, extras=["gpu"])], MISSING)
 
 
@@ -282,7 +291,7 @@ def test_a_second_copy_in_one_import(tmp_path, app, check, runtime, severity):
 def test_libraries_that_the_same_files_lack_are_one_cause(tmp_path, app, check, tracer):
     more = compile_library(tmp_path / "libmore.so.2")
     module = extension(tmp_path, "_two", tracer, ["-Wl,--no-as-needed", more])
-    findings = check([app("", module)], MISSING).findings
+    findings = check([app("from . import _two", module)], MISSING).findings
     assert len(findings) == 2
     assert {f.cause for f in findings} == {
         "libtracer.so.1, libmore.so.2 are in no wheel of the set"

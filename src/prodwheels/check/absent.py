@@ -30,7 +30,7 @@ def _opened_on_import(install: Install, wheel: WheelReport, package: Package) ->
     }
     is_own = any(expected.is_named_after(install, wheel, n) for ns in hints.values() for n in ns)
     for file, names in package.openings(hints, across_modules=is_own):
-        if all(_is_absent(install, wheel, name) for name in names):
+        if names and all(_is_absent(install, wheel, name) for name in names):
             name = listing(sorted(names))
             message = f"it opens {name} on import, which no wheel in the set ships"
             fix = f"Ship it. If every user's system has it, pass --allow-external {min(names)}."

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from functools import lru_cache
 
 from prodwheels.check.install import Install
 from prodwheels.linkage import Library, Link, Load, search_folders
@@ -15,6 +16,7 @@ def is_grafted(name: str) -> bool:
     return bool(_HASH.search(name))
 
 
+@lru_cache(maxsize=4096)
 def stem_of(name: str) -> str:
     """`gomp` for libgomp-a34b3233.so.1."""
     return _HASH.sub("", posixpath.basename(name)).partition(".")[0].removeprefix("lib").lower()

@@ -19,6 +19,7 @@ class Weigher:
     ) -> None:
         self._install, self._packages, self._uses = install, packages, uses
         self._working = {lib for use in uses if not use.load.missing for lib in use.load.scope}
+        self._entry_points = {wheel: _entry_points(install, wheel) for wheel in install.wheels}
         self._named_by_binaries = {
             name
             for library in self._working
@@ -66,10 +67,12 @@ class Weigher:
             return False
         if library in install.extensions and not self._is_optional_module(wheel, use):
             return True
-        has_a_user = is_opened or (bool(absent) and not self._serves_native_code(wheel))
         # No choice among alternatives helps if all of them fail.
-        entries = self._entry_points(wheel)
-        return has_a_user and library in entries and self._working.isdisjoint(entries)
+        entries = self._entry_points[wheel]
+        if library not in entries or not self._working.isdisjoint(entries):
+            return False
+        is_its_purpose = bool(wheel.variant.architectures) and not self._serves_native_code(wheel)
+        return is_opened or (bool(absent) and is_its_purpose)
 
     def is_opened_on_import(self, library: Library) -> bool:
         """Whether importing its package is sure to open it, and to fail if that fails."""
@@ -88,13 +91,10 @@ class Weigher:
         return False
 
     def _is_optional_module(self, wheel: WheelReport, use: Use) -> bool:
-        """Its import is guarded, or it is opened as a library, or its needs are sought first."""
+        """Its import is guarded, or the package first looks for it or its needs as libraries."""
         package, path = self._packages[wheel], use.library.path
-        return (
-            any(package.looks_for(link.name) for link in use.load.missing)
-            or package.is_optional(module_name(path))
-            or package.opens(path)
-        )
+        names = (posixpath.basename(path), *(link.name for link in use.load.missing))
+        return any(map(package.looks_for, names)) or package.is_optional(module_name(path))
 
     def _comes_with_an_extra(self, wheel: WheelReport, link: Link) -> bool:
         """Whether an extra that was not asked for would bring it."""
@@ -110,11 +110,12 @@ class Weigher:
         others = (w for w in install.wheels if w is not wheel and install.libraries[w])
         return any(wheel in install.pulled_in(other) for other in others)
 
-    def _entry_points(self, wheel: WheelReport) -> set[Library]:
-        """Its modules, or with none of those its own libraries."""
-        own = {
-            library
-            for library in self._install.libraries[wheel]
-            if library.elf.kind == "shared" and not expected.is_grafted(library.name)
-        }
-        return own & self._install.extensions or own
+
+def _entry_points(install: Install, wheel: WheelReport) -> set[Library]:
+    """A wheel's modules, or with none of those its own libraries."""
+    own = {
+        library
+        for library in install.libraries[wheel]
+        if library.elf.kind == "shared" and not expected.is_grafted(library.name)
+    }
+    return own & install.extensions or own

@@ -20,6 +20,7 @@ _STATEMENT = re.compile(rb"\n(?=[^\s#)\]}])")
 _DEFINITION = re.compile(rb"(def|class) +(\w+)")
 _STRING = re.compile(rb"""#[^\n]*|(["'])([^"'\n]{2,200})\1""")
 _FILE_NAME = re.compile(r"[\w+.*?\[\]-]+")
+_GLOB = re.compile(r"[*?\[]")
 _HAS_A_STEM = re.compile(r"(?!lib[^\w])[\w+-]{2}")
 _TEST = re.compile(r"(^|\.)(tests?|testing)[._]")
 _MAX_STRINGS = 4096  # In one file.
@@ -104,13 +105,6 @@ class Package:
         """Whether it may make a library global in a way that is not followed here."""
         return any(self.modules.holding("RTLD_GLOBAL"))
 
-    def opens(self, path: str) -> bool:
-        """Whether code that opens libraries names this file, which no statement imports."""
-        file = posixpath.basename(path)
-        strings = (string for text in self.loaders.values() for string in file_names(text))
-        is_named = any(answers_to(file, string) for string in strings if _HAS_A_STEM.match(string))
-        return is_named and not self._importers(module_name(path))
-
     def names(self, path: str) -> bool:
         """Whether any of its code names this file of its own in a string."""
         file = posixpath.basename(path)
@@ -122,7 +116,10 @@ class Package:
         return self.looks_for(file) or any(map(quoted.search, texts))
 
     def is_optional(self, module: str, depth: int = 0) -> bool:
-        """Whether the package imports it only in a `try`, in a function or on a condition."""
+        """Whether the package imports it only in a `try`, in a function or on a condition.
+
+        One that no statement imports is for users to import, unless it is private.
+        """
         if module not in self._optional:
             self._optional[module] = True  # An import cycle tells nothing.
             self._optional[module] = (
@@ -145,7 +142,10 @@ class Package:
     def _has_only_guarded_importers(self, module: str, depth: int) -> bool:
         if not (importers := self._importers(module)):
             last = module.rpartition(".")[2]
-            return not depth and any(fnmatchcase(last, glob) for glob in self._computed_imports)
+            return not depth and (
+                last.startswith("_")
+                or any(fnmatchcase(last, glob) for glob in self._computed_imports)
+            )
         return all(
             module not in self._sure_imports(name) or self.is_optional(name, depth + 1)
             for name in importers
@@ -173,6 +173,8 @@ class Package:
 
 def answers_to(file: str, name: str) -> bool:
     """Whether code that holds `name` may mean this file: it may add the suffix or the version."""
+    if not _GLOB.search(name):  # Compiling a pattern for each string would be slow.
+        return file == name or file.startswith(f"{name.rstrip('.')}.")
     return fnmatchcase(file, name) or fnmatchcase(file, f"{name.rstrip('.')}.*")
 
 
@@ -194,8 +196,11 @@ def _opening_functions(text: bytes) -> tuple[set[str], bool]:
         elif match[1] == b"def":
             functions[match[2]] = statement
     opening = [name for name, body in functions.items() if _OPENER.search(body)]
+    others = functions.keys() - opening
     for called in islice(opening, _MAX_CALLS):
-        opening += [n for n, body in functions.items() if called in body and n not in opening]
+        callers = sorted(name for name in others if called in functions[name])
+        opening += callers
+        others.difference_update(callers)
     rest = b"\n".join(top)
     opens_itself = bool(_OPENER.search(rest)) or any(name in rest for name in opening[:_MAX_CALLS])
     return {name.decode() for name in opening}, opens_itself

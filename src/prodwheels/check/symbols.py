@@ -86,7 +86,8 @@ def _references(install: Install, library: Library) -> Iterator[Symbol]:
     """Symbols with a system library's version are the platform tag's business."""
     symbols = install.binary_of[library].symbols
     for symbol in symbols.undefined() if symbols else ():
-        if symbol.binding != "weak" and not manylinux.is_system_library(symbol.library):
+        is_systems = symbol.library and manylinux.is_system_library(symbol.library)
+        if symbol.binding != "weak" and not is_systems:
             yield symbol
 
 
@@ -113,12 +114,12 @@ def _unresolved(
     if any(install.binary_of[library].symbols is None for library in linked):
         return  # Whatever is undefined may be in the library that could not be read.
     externals |= process.global_externals
-    scopes = (linked, process.global_scope, process.imported if process.uses_global else ())
+    visible = linked.union(process.global_scope, process.imported if process.uses_global else ())
     for library in use.load.new:
         nowhere, elsewhere = [], {}
         for symbol in wanted[library]:
             definers = [lib for lib, s in definitions.get(symbol.name, ()) if binds(symbol, s)]
-            if symbol.library in externals or any(d in scope for scope in scopes for d in definers):
+            if not visible.isdisjoint(definers) or symbol.library in externals:
                 continue
             if symbol.version or not system.may_define(externals, symbol.name):
                 shown = f"{symbol.name}@{symbol.version}" if symbol.version else symbol.name
