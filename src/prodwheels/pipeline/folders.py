@@ -14,7 +14,7 @@ from prodwheels.pipeline.context import Reporter
 from prodwheels.pipeline.stamps import STAMPS_FILE, Stamps
 from prodwheels.plan import VariantPlan
 from prodwheels.recipe import Profile
-from prodwheels.targets import Backend
+from prodwheels.targets import BACKENDS
 
 _LOCK = ".lock"
 
@@ -84,9 +84,7 @@ def clean(variant: VariantPlan) -> None:
 
 def work_entries(work_dir: Path) -> list[Path]:
     """What our commands keep in a work folder, which may hold a checkout's files too."""
-    names = [
-        f"{backend}-{profile}" for backend in get_args(Backend) for profile in get_args(Profile)
-    ]
+    names = [f"{backend}-{profile}" for backend in BACKENDS for profile in get_args(Profile)]
     names += [STAMPS_FILE, "install-rocm.log"]
     views = (path for path in work_dir.glob("cuda-*") if (path / "lib64").is_symlink())
     return [*(work_dir / name for name in names), *views, *work_dir.glob(".prodwheels-*")]
