@@ -1,7 +1,9 @@
+import os
+
 import pytest
 
 from prodwheels.errors import InputError
-from prodwheels.files import read_text
+from prodwheels.files import atomic_write, read_text
 
 
 @pytest.mark.parametrize(
@@ -26,3 +28,17 @@ def test_other_bytes_are_refused_with_their_line(tmp_path, data):
     (tmp_path / "file").write_bytes(data)
     with pytest.raises(InputError, match="file:3: not UTF-8 text"):
         read_text(tmp_path / "file")
+
+
+def test_without_nameless_files_the_next_write_clears_a_killed_ones(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "O_TMPFILE", 0)  # Opening the folder then fails, as on NFS.
+    wheel, mine = tmp_path / "a[1].whl", tmp_path / ".a[1].whl.mine.partial"
+    for file in (mine, tmp_path / ".a[1].whl.0123abcd.partial"):
+        file.write_text("left")
+    with atomic_write(wheel) as slow:
+        slow.write(b"slow")
+        slow.flush()
+        with atomic_write(wheel) as quick:
+            quick.write(b"quick")
+    assert wheel.read_bytes() == b"slow"
+    assert set(tmp_path.iterdir()) == {wheel, mine}

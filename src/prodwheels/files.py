@@ -1,12 +1,14 @@
 """Reading the files that people write, and writing files whole or not at all."""
 
+import fcntl
+import glob
 import hashlib
 import json
 import os
 import re
 import tomllib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -53,31 +55,43 @@ def sha256_file(path: Path) -> str:
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the name `path` only if the block ends without an error."""
+    """A file that takes the name `path` only if the block ends without an error.
+
+    Where the file system allows, it has no name until then, so that even SIGKILL leaves no
+    gigabytes behind. Elsewhere, as on NFS, the next write to `path` clears what a kill left.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
-    try:
-        with _named_at_the_end(partial) as file:
-            yield file
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-@contextmanager
-def _named_at_the_end(path: Path) -> Iterator[BinaryIO]:
-    """Where the file system allows it, so that even SIGKILL leaves no gigabytes behind."""
     with ExitStack() as stack:
+        stack.callback(partial.unlink, missing_ok=True)
         try:
             open_files = os.open("/proc/self/fd", os.O_PATH)
             stack.callback(os.close, open_files)
-            nameless = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o666)
+            descriptor = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o666)
+            is_nameless = True
         except OSError:
-            nameless = None
-        with path.open("xb") if nameless is None else open(nameless, "wb") as file:
+            _clear_partials(path)
+            descriptor = os.open(partial, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o666)
+            is_nameless = False
+        stack.callback(os.close, descriptor)
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        # A duplicate, since NFS reports a full disk on closing, and the lock must last longer.
+        with open(os.dup(descriptor), "wb") as file:
             yield file
-            if nameless is not None:
-                os.link(str(nameless), path, src_dir_fd=open_files)
+        if is_nameless:
+            os.link(str(descriptor), partial, src_dir_fd=open_files)
+        partial.replace(path)
+
+
+def _clear_partials(path: Path) -> None:
+    for partial in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}.partial"):
+        # The writer of an empty one may be about to lock it.
+        with suppress(OSError):
+            if not partial.is_symlink() and partial.stat().st_size:
+                with partial.open("r+b") as file:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    partial.unlink()
 
 
 def write_text(path: Path, text: str) -> None:
