@@ -110,3 +110,16 @@ def test_scratch_of_a_killed_run_is_cleared(tiny):
         file.touch()
     tiny.build_and_check()
     assert not any(file.exists() for file in left)
+
+
+def test_an_object_is_not_kept_from_a_header_that_only_an_earlier_build_rewrote(tiny):
+    with (tiny.checkout / "backend.py").open("a") as backend:
+        backend.write(
+            "if os.environ.get('REWRITE'):\n"
+            "    open('own.h', 'w').write('#define OWN \"<header 9999>\"')\n"
+        )
+    header = tiny.expected["header"]
+    tiny.env["REWRITE"], tiny.expected["header"] = "1", "9999"
+    tiny.build_and_check()
+    tiny.env["REWRITE"], tiny.expected["header"] = "", header
+    tiny.build_and_check()

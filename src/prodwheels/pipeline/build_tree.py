@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from prodwheels.owned import OwnedFolder
@@ -13,11 +13,26 @@ from prodwheels.pipeline.traces import Traces, read_traces
 from prodwheels.plan import Step
 
 _STATE = "last-compile.json"
+_RESTORED = "restored-files.json"
 _SCHEMA = 1
 _LIBRARY = re.compile(r"\.so(\.\d+)*$")
 _CODE_SUFFIXES = (*HEADER_SUFFIXES, ".c", ".cc", ".cpp", ".cxx", ".cu", ".hip")
 # setuptools packs whatever an earlier run left in these.
 _STAGING = ("build/bdist.*", "build/lib", "build/lib.*-*", "_skbuild/*/setuptools", "*.egg-info")
+
+
+def note_restored(step: Step, names: Collection[str]) -> None:
+    """Call before source files that a build rewrote get their old contents and dates back."""
+    if names:
+        text = json.dumps(sorted({*_restored(step), *names}))
+        OwnedFolder(step.folder.root).write_text(_RESTORED, text)
+
+
+def _restored(step: Step) -> list[str]:
+    try:
+        return list(json.loads((step.folder.root / _RESTORED).read_text()))
+    except (FileNotFoundError, ValueError):
+        return []
 
 
 class BuildTree:
@@ -56,6 +71,7 @@ class BuildTree:
             owned.remove(path)
         self._last_sources, self._last_settings = self._sources, settings
         self._save()
+        owned.remove(_RESTORED)
 
     def note_reads(self) -> dict[str, str]:
         """Call after a compile. Returns the hashes of the outside files that it depends on."""
@@ -73,6 +89,7 @@ class BuildTree:
         # ninja and make go by dates, which say nothing of these.
         links = tuple(f"{path}/" for path in edited if os.path.islink(path))
         unnoticed = outside | {path for path in inputs if f"{path}/".startswith(links)}
+        unnoticed.update(f"{self._root}/{name}" for name in _restored(self._step))
         # A new header may hide another of the same name.
         for_objects = unnoticed | edited | {p for p in inputs if os.path.basename(p) in new_names}
         changed = outside | edited

@@ -8,6 +8,7 @@ from pathlib import Path
 from prodwheels import process
 from prodwheels.errors import InputError
 from prodwheels.owned import OwnedFolder
+from prodwheels.pipeline.build_tree import note_restored
 from prodwheels.pipeline.context import Context
 from prodwheels.pipeline.delivery import output_entries
 from prodwheels.pipeline.folders import work_entries
@@ -42,7 +43,7 @@ def copy_source(context: Context, step: Step) -> str:
     def work() -> list[Path]:
         listing = listing_of(statuses)
         owned.remove(_SCRATCH)
-        owned.make(folder.source)
+        note_restored(step, altered_files(owned.make(folder.source), record))
         if preparation:
             # Prepared afresh, then merged: a patch applies once, and only real changes rebuild.
             scratch = _prepared(context, step, root, listing)

@@ -17,6 +17,8 @@ from prodwheels.source.git import git, is_repository
 Listing = dict[str, tuple[int, int, int]]
 
 _NEVER_SOURCE = {".git", "__pycache__"}
+# Of dates, in nanoseconds: the first that a zip file takes, and a step that a float still shows.
+_EARLIEST, _STEP = 315_619_200 * 10**9, 1000
 
 
 def list_files(root: Path, ignore: Collection[Path] = (), keep: Collection[str] = ()) -> Listing:
@@ -111,34 +113,53 @@ def mirror(root: Path, listing: Listing, copy: Path, record: Path | None = None)
 
     With a `record` of the last call, a file whose content is unchanged keeps its timestamp,
     one that left the listing is removed, and whatever the build added stays.
+
+    Cython, automake and setuptools compare the dates of source files. So new and edited files,
+    which must be newer than all that was built, stay in the order of their originals. A file that
+    the build rewrote gets its original's date back, as does each file of a copy with no `record`.
     """
     owned = OwnedFolder(copy)
-    before = read_record(record) | dict.fromkeys(altered_files(copy, record), "") if record else {}
+    before, altered = (read_record(record), altered_files(copy, record)) if record else ({}, [])
     now = {
         name: _identity(root, name, listing[name][2]) if record else "" for name in sorted(listing)
     }
     stale = [name for name, identity in before.items() if now.get(name) != identity]
+    restored = {name for name in altered if now.get(name) == before[name]}
+    _remove(owned, restored)  # Before the record is written, which would hide that they changed.
     if record:
         # Noted first, so that after an interruption no half-updated file counts as current.
         kept = {name: identity for name, identity in before.items() if now.get(name) == identity}
         _write_record(record, dict.fromkeys([*now, *stale], "") | kept)
-    for name in stale:
-        if not _blocker(copy, os.path.dirname(name)):
-            owned.remove(name)
+    _remove(owned, stale)
     for parent in {os.path.dirname(name) for name in now}:
         if blocking := _blocker(copy, parent):
             owned.remove(blocking)
         owned.make(parent)
-    for name, identity in now.items():
-        if before.get(name) != identity:
-            # No link is left on the way there, and a large tree cannot afford to look again.
-            if os.path.lexists(destination := copy / name):
-                owned.remove(name)
-            _copy(root, name, destination, listing[name][2])
-            if record:  # The original may have changed since it was read.
-                now[name] = _identity(copy, name, listing[name][2])
+    wanted = [name for name in now if name in restored or before.get(name) != now[name]]
+    ranks = {date: rank for rank, date in enumerate(sorted({listing[name][1] for name in wanted}))}
+    started = 0  # By the file system's clock, which may be a server's.
+    for name in wanted:
+        _, date, mode = listing[name]
+        # No link is left on the way there, and a large tree cannot afford to look again.
+        if os.path.lexists(destination := copy / name):
+            owned.remove(name)
+        _copy(root, name, destination, mode)
+        started = started or destination.lstat().st_mtime_ns
+        if record and name not in restored:
+            date = started + ranks[date] * _STEP
+        else:
+            date = min(max(date, _EARLIEST), started)
+        os.utime(destination, ns=(date, date), follow_symlinks=False)
+        if record:  # The original may have changed since it was read.
+            now[name] = _identity(copy, name, mode)
     if record:
         _write_record(record, now)
+
+
+def _remove(copy: OwnedFolder, names: Collection[str]) -> None:
+    for name in names:
+        if not _blocker(copy.root, os.path.dirname(name)):
+            copy.remove(name)
 
 
 def read_record(record: Path) -> dict[str, str]:
