@@ -71,6 +71,8 @@ CP311 = "cp311-cp311-manylinux_2_17_x86_64"
         ("2.0+cpu", CP311, "3.11", "superseded"),
         ("1.0+cpu", CP311, "3.11", "superseded"),
         ("2.0rc1+gitffff.cpu", CP311, "3.11", "superseded"),
+        ("2.0rc1+cpu.quick.norelease", CP311, "3.11", "superseded"),
+        ("2.0rc1+cu130.quick.norelease", CP311, "3.11", "."),
     ],
 )
 def test_only_what_pip_could_pick_instead_leaves_the_output(tmp_path, version, tag, python, fate):
@@ -78,6 +80,16 @@ def test_only_what_pip_could_pick_instead_leaves_the_output(tmp_path, version, t
     new, _ = delivering(tmp_path, "2.0rc1+cpu", CP311)
     out = tmp_path / "out"
     assert set(out.rglob("*.whl")) == {out / new, *([out / fate / old] if fate else [])}
+
+
+def test_a_rehearsal_gives_way_to_its_release_and_never_the_reverse(tmp_path):
+    out, quick = tmp_path / "out", "1.0+cpu.quick.norelease"
+    release, _ = delivering(tmp_path, "2.0+cpu", CP311, work="cpu-release")
+    rehearsal, _ = delivering(tmp_path, quick, CP311, work="cpu-quick")
+    assert (out / release).exists()
+    shutil.copyfile(out / rehearsal, out / "without-attributes").replace(out / rehearsal)
+    release, _ = delivering(tmp_path, "1.0+cpu", CP311, work="cpu-release")
+    assert list(out.glob("*.whl")) == [out / release]
 
 
 def test_a_wheel_that_is_not_ours_stays_and_is_named(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 
 from prodwheels.cli.output import Output
 from prodwheels.errors import InputError, ProdwheelsError
-from prodwheels.pipeline import BuildOptions, preflight, workspace
+from prodwheels.pipeline import BuildOptions, preflight, proof, workspace
 from prodwheels.pipeline.context import Context
 from prodwheels.pipeline.stamps import Stamps
 from prodwheels.pipeline.variant import VariantBuild
@@ -139,3 +139,36 @@ def test_a_venv_made_anew_gets_its_dependencies_again(tmp_path, monkeypatch):
     Stamps(step.folder.root).record("dependencies", "inputs")
     workspace.make_venv(context_of(other), step)
     assert not Stamps(step.folder.root).has("dependencies")
+
+
+def test_a_venv_is_made_anew_without_what_it_no_longer_asks_for(tmp_path, monkeypatch):
+    monkeypatch.setattr(workspace, "install", Mock())
+    plan = canary()
+    tool, kept, dropped = (make_wheel(tmp_path, name, {}) for name in ("tool", "kept", "dropped"))
+    step = replace(plan.steps[0], requires=(f"tool @ {tool.as_uri()}",))
+
+    def is_made_anew(*dependencies):
+        workspace.make_venv(context := context_of(plan), step)
+        workspace.drop_other_dependencies(context, step, dependencies)
+        workspace.install_dependencies(context, step, dependencies)
+        is_new = not (step.folder.venv / "used").exists()
+        (step.folder.venv / "used").touch()
+        return is_new
+
+    assert is_made_anew(kept)
+    assert not is_made_anew(kept, dropped)
+    assert is_made_anew(kept)
+    make_wheel(tmp_path, "tool", {"tool.py": "of the same version"})
+    assert is_made_anew(kept)
+
+
+@pytest.mark.parametrize("kernels", [True, False])
+def test_only_a_recipe_with_kernels_must_have_code_for_the_targets(tmp_path, kernels):
+    context = context_of(plan_for({"triton": "3.6.0"}, "gfx90a", rocm="7.2.4", work_dir=tmp_path))
+    (step,) = context.variant.steps
+    step = replace(step, recipe=step.recipe.model_copy(update={"kernels": kernels}))
+    context = replace(context, variant=replace(context.variant, steps=(step,)))
+    files = {"triton/libtriton.so": compile_library(tmp_path / "libtriton.so")}
+    wheel = make_wheel(tmp_path, "triton", files, version="3.6.0+rocm7.2.4")
+    codes = {finding.code for finding in proof.findings_of(context, "check", [wheel])}
+    assert ("missing-target" in codes) == kernels

@@ -21,6 +21,7 @@ from prodwheels.pipeline.stamps import Stamps, digest, first_release_identities
 from prodwheels.pipeline.workspace import (
     build_system,
     checkout_path,
+    drop_other_dependencies,
     install,
     install_dependencies,
     temporary_files,
@@ -54,6 +55,7 @@ def compile_wheel(
     compilers = digest(context.toolchain_digest(), programs, _matching(env, _COMPILERS_OWN))
     if not context.is_current(folder.root, "compile", digest(settings, compilers, source)):
         source = restore_source(context, step) or source
+        drop_other_dependencies(context, step, dependencies)
     read: dict[str, str] = {}
 
     def work() -> list[Path]:

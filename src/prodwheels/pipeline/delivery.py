@@ -19,8 +19,10 @@ from packaging.version import Version
 
 from prodwheels.owned import OwnedFolder
 from prodwheels.pipeline.context import Context
+from prodwheels.pipeline.folders import work_entries
 from prodwheels.pipeline.stamps import Stamps
 from prodwheels.plan import Step
+from prodwheels.plan.versions import QUICK_LABEL
 
 _RECORD = "delivered.json"
 _SCHEMA = 1
@@ -105,8 +107,10 @@ def _withdraw_if_superseded(context: Context, old: Path, new: Path) -> None:
 
 def _outranks(old: Version, new: Version) -> bool:
     """Whether `old` is of the same variant, and what pip takes when it is given no version."""
-    labels = {re.sub(r"^git[0-9a-f]+\.", "", version.local or "") for version in (old, new)}
-    return len(labels) == 1 and (not old.is_prerelease, old) > (not new.is_prerelease, new)
+    theirs, ours = (re.sub(r"^git[0-9a-f]+\.", "", version.local or "") for version in (old, new))
+    # A release supersedes its rehearsal, and never the reverse.
+    is_same_variant = theirs in (ours, f"{ours}.{QUICK_LABEL}")
+    return is_same_variant and (not old.is_prerelease, old) > (not new.is_prerelease, new)
 
 
 def _python(step: Step) -> str:
@@ -122,19 +126,22 @@ def _built_with(context: Context, wheel: Path) -> str | None:
         noted, _, python = os.getxattr(wheel, _ATTRIBUTE).decode().partition(" ")
         if noted == content:
             return python
-    return _delivered(context).get(content)
+    folder = context.variant.folder
+    records = map(_delivered, (folder, *work_entries(folder.parent)))
+    return next((record[content] for record in records if content in record), None)
 
 
-def _delivered(context: Context) -> dict[str, str]:
+def _delivered(folder: Path) -> dict[str, str]:
     try:
-        stored = json.loads((context.variant.folder / _RECORD).read_text())
-    except (FileNotFoundError, ValueError):
+        stored = json.loads((folder / _RECORD).read_text())
+    except (FileNotFoundError, NotADirectoryError, ValueError):
         return {}
     return dict(stored["wheels"]) if stored.get("schema") == _SCHEMA else {}
 
 
 def _note(context: Context, content: str, python: str) -> None:
-    record = {"schema": _SCHEMA, "wheels": _delivered(context) | {content: python}}
+    wheels = _delivered(context.variant.folder) | {content: python}
+    record = {"schema": _SCHEMA, "wheels": wheels}
     OwnedFolder(context.variant.folder).write_text(_RECORD, json.dumps(record, indent=1))
 
 

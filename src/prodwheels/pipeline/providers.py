@@ -10,7 +10,7 @@ from prodwheels.linkage import DiskFiles, dependencies_first
 from prodwheels.linkage.system import copies_in
 from prodwheels.pipeline.context import Context
 from prodwheels.pipeline.folders import remade
-from prodwheels.pipeline.stamps import digest, tool_digest
+from prodwheels.pipeline.stamps import digest, writer_digest
 from prodwheels.sdk import build_sdk, prefix_fingerprint
 from prodwheels.toolchain import Toolchain
 from prodwheels.vendors import vendor
@@ -23,7 +23,7 @@ def repacked_runtime(context: Context, toolchain: Toolchain) -> list[Path]:
         None if devel or None in wanted else sorted({n for names in wanted for n in names or ()})
     )
     fingerprint = prefix_fingerprint(toolchain.prefix)
-    inputs = digest(tool_digest(), fingerprint, toolchain.version, variant.targets, roots, devel)
+    inputs = digest(writer_digest(), fingerprint, toolchain.version, variant.targets, roots, devel)
 
     def work() -> Iterable[Path]:
         folder = variant.folder / "_sdk"
@@ -60,7 +60,8 @@ def downloaded_runtime(
         with remade(folder) as scratch:
             process.run_logged(
                 [*pip, "--only-binary=:all:", "--dest", str(scratch), *arguments],
-                env=isolated_environment(),
+                # pip keeps its downloads in TMPDIR until it has them all.
+                env={**isolated_environment(), "TMPDIR": str(scratch)},
                 log=context.variant.folder / "download.log",
                 what=f"downloading {' '.join(requirements)}",
                 fix="Check that pip can reach its index, or give those wheels with --with.",

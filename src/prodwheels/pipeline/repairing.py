@@ -13,7 +13,7 @@ from prodwheels.linkage.system import LOADER_CACHE, library_path
 from prodwheels.pipeline.context import Context
 from prodwheels.pipeline.folders import remade
 from prodwheels.pipeline.given import distribution, is_runtime
-from prodwheels.pipeline.stamps import digest, tool_digest
+from prodwheels.pipeline.stamps import digest, writer_digest
 from prodwheels.plan import Step
 from prodwheels.repair import RepairOptions, repair_wheel
 from prodwheels.wheelset.requirements import dependencies_of
@@ -53,7 +53,7 @@ def repair(
         distribution(w): names for w in providers if w not in certain and (names := _libraries(w))
     }
     inputs = digest(
-        tool_digest(), context.contents([built, *certain]), offered, options, search_path
+        writer_digest(), context.contents([built, *certain]), offered, options, search_path
     )
     what = f"repair {step.recipe.name}"
     return context.stage(

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -46,6 +47,11 @@ def tool_digest() -> str:
     """
     folders = (Path(resources.__file__).parent, resources.runtime_dir())
     return contents(file for folder in folders for file in folder.rglob("*.py"))
+
+
+def writer_digest() -> str:
+    """A digest of what decides the bytes of any wheel that prodwheels writes, but its files."""
+    return digest(tool_digest(), os.environ.get("SOURCE_DATE_EPOCH"))
 
 
 class Stamps:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from packaging.utils import canonicalize_name
 
@@ -13,6 +14,7 @@ from prodwheels.files import read_toml
 from prodwheels.owned import OwnedFolder
 from prodwheels.pipeline.context import Context
 from prodwheels.pipeline.given import distribution
+from prodwheels.pipeline.mentions import named_paths
 from prodwheels.pipeline.stamps import Stamps, digest, first_release_identities
 from prodwheels.plan import Step
 
@@ -42,7 +44,9 @@ def build_requires(step: Step) -> list[str]:
 def make_venv(context: Context, step: Step) -> str:
     """Install what the project and the recipe ask for. Returns a digest of that."""
     python, venv, requires = context.request.python, Venv(step.folder.venv), build_requires(step)
-    interpreter = digest(context.contents([python.resolve()]), venv.path)
+    # pip would not replace a requirement that is a file by another of the same version.
+    files = [file for file in named_paths(map(unquote, requires)) if file.is_file()]
+    interpreter = digest(context.contents([python.resolve(), *files]), venv.path)
     inputs = digest(interpreter, requires)
 
     def work() -> list[Path]:
@@ -87,14 +91,28 @@ def install(context: Context, step: Step, arguments: Sequence[str]) -> None:
     )
 
 
+def drop_other_dependencies(context: Context, step: Step, wheels: Sequence[Path]) -> None:
+    """Make the venv anew if it has a wheel that the step is no longer compiled against."""
+    stamps = Stamps(step.folder.root)
+    if _installed(stamps).keys() - set(map(distribution, wheels)):
+        stamps.forget("venv")
+        stamps.forget("interpreter")
+        make_venv(context, step)
+
+
+def _installed(stamps: Stamps) -> dict[str, str]:
+    return stamps.result("dependencies") or {} if stamps.has("dependencies") else {}
+
+
 def install_dependencies(context: Context, step: Step, wheels: Sequence[Path]) -> None:
     """Install the wheels that the step is compiled against, touching only those that changed."""
     stamps = Stamps(step.folder.root)
     wanted = {distribution(wheel): context.hashes.of(wheel) for wheel in wheels}
-    installed = stamps.result("dependencies") or {} if stamps.has("dependencies") else {}
+    installed = _installed(stamps)
     changed = [w for w in wheels if installed.get(distribution(w)) != wanted[distribution(w)]]
     if changed:
-        stamps.record("dependencies", "", result=dict(installed.items() & wanted.items()))
+        unsure = dict.fromkeys(map(distribution, changed), "")
+        stamps.record("dependencies", "", result=wanted | unsure)
         # A rebuilt wheel keeps its version, so pip must be told to replace it.
         install(context, step, ["--force-reinstall", "--no-deps", *map(str, changed)])
         install(context, step, list(map(str, wheels)))
