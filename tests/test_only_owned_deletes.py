@@ -7,11 +7,10 @@ from support.tools import REPO
 BANNED = re.compile(r"\b(rmtree|mkdtemp|mkstemp|TemporaryDirectory|NamedTemporaryFile)\b")
 # Its folder lies in scratch that `owned` made.
 INSIDE_SCRATCH = {"repair/providers.py"}
-NOT_YET_CONVERTED = {"doctor/trace.py"}
 
 
 def test_no_other_module_removes_trees_or_makes_scratch_folders():
     package = REPO / "src/prodwheels"
     files = (file for file in package.rglob("*.py") if BANNED.search(file.read_text()))
     found = {str(file.relative_to(package)) for file in files}
-    assert found - INSIDE_SCRATCH - NOT_YET_CONVERTED == {"owned.py"}
+    assert found - INSIDE_SCRATCH == {"owned.py"}

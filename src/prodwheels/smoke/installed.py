@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from prodwheels.archive import Member, WheelReader
+from prodwheels.environment.packages import packages_in
 from prodwheels.environment.survey import Installed, Survey, survey
 from prodwheels.errors import InputError, refuse_unknown
 from prodwheels.files import read_json, read_text, sha256_file
@@ -22,7 +23,6 @@ from prodwheels.smoke.suite import Suite, recipe_checks
 from prodwheels.smoke.variants import (
     Wheel,
     WheelGroup,
-    packages_in,
     read_wheel,
     split_variants,
     targets_of,

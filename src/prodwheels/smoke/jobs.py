@@ -12,17 +12,13 @@ from typing import Any
 
 from prodwheels import process
 from prodwheels.environment import isolated_environment
+from prodwheels.environment.crashes import first_suspect
 from prodwheels.owned import OwnedFolder
 from prodwheels.process.redact import redactor
 
 _MAIN = Path(__file__).parent / "child" / "main.py"
 _MOST_STEPS = 100  # The child times each step itself; this only bounds one that cannot.
 _LAST_LINES = 12
-# On the stack of every crash, and never the cause of one.
-_BYSTANDER = re.compile(
-    r"/(python[\d.]*t?|ld-[^/]*|lib(c|dl|m|pthread|ffi|gcc_s|stdc\+\+|python[\d.]*t?)[.-][^/]*)$"
-    r"|/lib-dynload/"
-)
 
 
 @dataclass(frozen=True)
@@ -101,7 +97,7 @@ class Runner:
 
 def _culprit(events: Sequence[Mapping[str, Any]]) -> str:
     for fault in (event for event in events if event["event"] == "fault"):
-        suspects = (Path(path).name for path in fault["stack"] if not _BYSTANDER.search(path))
+        suspects = (Path(path).name for path in fault["stack"] if first_suspect([path]))
         if libraries := list(dict.fromkeys(suspects))[:3]:
             return f", in {', called from '.join(libraries)}"
         if fault["line"] and not fault["line"].startswith(str(_MAIN.parent)):

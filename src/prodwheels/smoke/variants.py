@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from prodwheels.archive import WheelReader
+from prodwheels.environment.packages import packages_in
 from prodwheels.scan import Contents, installed_path, scan_wheel
 from prodwheels.targets import NO_GPU, Backend
 from prodwheels.wheelset.coverage import named_targets
@@ -83,25 +84,3 @@ def targets_of(scans: Iterable[Contents]) -> set[str]:
     """The GPUs that the scanned binaries are compiled for."""
     code = {name for scan in scans for binary in scan.binaries for name in binary.code_objects}
     return {target.base for target in named_targets(code)}
-
-
-def packages_in(members: Iterable[str]) -> tuple[str, ...]:
-    """Top-level modules and packages, and the first packages below a namespace."""
-    found = set()
-    for member in members:
-        *folders, file = member.split("/")
-        module, _, suffix = file.partition(".")
-        is_extension = suffix.endswith("so") and not (suffix == "so" and module.startswith("lib"))
-        if module == "__init__" and (suffix == "py" or is_extension):
-            found.add(tuple(folders))
-        elif not folders and (suffix == "py" or is_extension):
-            found.add((module,))
-    outermost = [
-        ".".join(parts)
-        for parts in sorted(found)
-        if parts
-        and all(map(str.isidentifier, parts))
-        and not any(parts[:length] in found for length in range(1, len(parts)))
-    ]
-    public = [name for name in outermost if not name.startswith("_") and name != "tests"]
-    return tuple(public or outermost)
