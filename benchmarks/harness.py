@@ -8,6 +8,7 @@ yield one there, or add such a file. The exit status is 1 if a row misses its go
 """
 
 import argparse
+import compileall
 import json
 import os
 import shutil
@@ -183,6 +184,8 @@ def main() -> int:
     parser.add_argument("--json", action="store_true")
     args = parser.parse_args()
 
+    # As pip leaves the peers. PYTHONDONTWRITEBYTECODE would have each of our runs compile it.
+    compileall.compile_dir(FOLDER.parent / "src", quiet=1)
     reports = []
     if not args.json:
         print("| Ours | Cost | Peer | Cost | Faster | Notes |\n|---|---|---|---|---|---|")
