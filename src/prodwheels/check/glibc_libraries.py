@@ -69,15 +69,17 @@ def _unlinked(
                 filter(re.compile(pattern).fullmatch, names)
             )
     for (home, merged), wanted in lacking.items():
+        is_masked = home in _IN_PYTHON and use.role != "program"
+        if is_masked and (library in install.extensions or not install.strict):
+            continue
         if wanted := _not_in_scope(install, use, wanted):
             cause = (
                 f"it does not link {home}, which glibc before {merged[0]}.{merged[1]} "
                 f"needs for some of its functions, and {tag} admits such systems"
             )
+            if is_masked:
+                cause += "; Python has it loaded, but another program may not"
             message = f"{cause}: {listing(wanted)}"
-            is_masked = home in _IN_PYTHON and use.role != "program"
-            if is_masked and (library in install.extensions or not install.strict):
-                continue
             is_reached = oldest_glibc_reached(install, install.wheel_of[library]) < merged
             severity = error_if(use.matters and is_reached and not is_masked)
             fix = f"Link it with -l{short_name(home)}, on a system as old as its tag."
