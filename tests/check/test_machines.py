@@ -180,6 +180,14 @@ def test_a_false_tag_is_an_error_where_an_import_meets_it(tmp_path, importing, c
     check(wheels, "error platform-tag", **STRICT)
 
 
+def test_a_tag_that_is_false_only_for_bygone_systems(tmp_path, importing, check):
+    source = "#include <time.h>\nint f(void) { return clock_gettime(0, 0); }"
+    library = compile_library(tmp_path / "libx.so", source)
+    wheels = importing(library, tag="py3-none-manylinux1_x86_64")
+    check(wheels, "warning platform-tag", **LENIENT)
+    assert len(check(wheels, "error platform-tag", **STRICT).findings) == 1
+
+
 def test_a_pure_wheel_on_top_does_not_widen_the_systems(tmp_path, wheel, check):
     library = compile_library(tmp_path / "libx.so", NEEDS_2_25)
     wheels = [

@@ -124,6 +124,11 @@ def test_numpy_abi(wheel, check, numpy_users, built_with, requires, in_the_set, 
     check(wheels, *([f"{expected} numpy-abi"] if expected else []))
 
 
+def test_numpy_1_itself_is_no_risk(wheel, check, numpy_users):
+    files = {"numpy/_C.abi3.so": numpy_users[1]}
+    check([wheel("numpy", files, init=INIT, version="1.26", tag=f"cp310-abi3-{PLATFORM}")])
+
+
 def test_numpy_2_never_comes_to_an_old_python(wheel, check, numpy_users):
     files = {f"app/{built_for(8)}": numpy_users[1]}
     check([wheel("app", files, init=INIT, requires=["numpy"], tag=f"cp38-cp38-{PLATFORM}")])

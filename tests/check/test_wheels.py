@@ -8,6 +8,7 @@ from functools import partial
 
 import pytest
 
+from prodwheels.binary import read_elf
 from prodwheels.check import CODES
 from prodwheels.repair import repair_wheel
 from support.gpu_code import cuda_fatbin, cuda_library, hip_bundle, hip_library
@@ -143,6 +144,22 @@ def test_damaged_elf(tmp_path, wheel, check):
     for damaged in (misaligned, data[:3000], data[:20]):
         check([wheel("app", {"app/libx.so": damaged})], "error damaged-elf")
     check([wheel("app", {"app/libx.so": data + b"a signature"})])
+
+
+@pytest.mark.parametrize(("gap", "expected"), [(0, []), (4096, ["error damaged-elf"])])
+def test_a_table_may_run_on_into_an_adjoining_segment(tmp_path, wheel, check, gap, expected):
+    """patchelf leaves such files, and they load."""
+    source = "".join(f"int v{number};" for number in range(300))
+    data = bytearray(compile_library(tmp_path / "libx.so", source).read_bytes())
+    elf, row = read_elf(io.BytesIO(data)), struct.Struct("<IIQQQQQQ")
+    first, table = elf.segments[0], elf.section(".dynsym")
+    cut, end = table.offset + 24 * 100, first.file_size
+    # The first segment becomes two, in the room of a note's entry.
+    spare = next(n for n, segment in enumerate(elf.segments) if segment.type == 4)
+    halves = row.pack(1, 4, 0, 0, 0, cut, cut, 4096)
+    halves += row.pack(1, 4, cut + gap, cut, cut, end - cut, end - cut, 4096)
+    data[64 : 64 + (spare + 1) * row.size] = halves + data[64 + row.size : 64 + spare * row.size]
+    check([wheel("app", {"app/libx.so": bytes(data)})], *expected)
 
 
 def test_a_library_that_is_no_elf_file(wheel, check):

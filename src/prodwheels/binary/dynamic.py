@@ -87,10 +87,10 @@ class Dynamic:
 
     def relocated_symbols(self, kind: int) -> Iterator[int]:
         """The index of the symbol of each relocation of this type. For 64-bit little-endian."""
-        if DT_RELA not in self.values:
+        if DT_RELA not in self.values or not self.values.get(DT_RELASZ):
             return
         what = "the relocation table"
-        table = self.table(DT_RELA, what).part(0, self.values.get(DT_RELASZ, 0), what)
+        table = self.table(DT_RELA, what).part(0, self.values[DT_RELASZ], what)
         # The relative ones come first, and are most of them.
         first, step = self.values.get(DT_RELACOUNT, 0) * _RELA.size, _RELAS_AT_ONCE * _RELA.size
         for offset in range(first, table.size, step):

@@ -19,6 +19,7 @@ _MAX_NAME_BYTES = 512 << 20
 _MAX_NAME = 1 << 20
 _MAX_NAME_SHARING = 16  # Linkers share name tails, but never on this scale.
 _SYMBOL_COST = 256
+_FEW = 32
 _FIRST_VERSION = 2  # glibc gives it to a reference with no version, even if it is hidden.
 _BINDINGS = {1: "global", 2: "weak", 10: "unique"}
 _DATA_TYPES = (1, 5, 6)  # OBJECT, COMMON, TLS.
@@ -55,7 +56,8 @@ class Symbols:
 
     def defines(self, *names: str) -> set[str]:
         """Which of a few names it exports. Empty for damaged tables."""
-        present = {name for name in names if f"{name}\0".encode() in self.names}
+        many = len(names) > _FEW  # Then one walk through the table costs less than the searches.
+        present = {name for name in names if many or f"{name}\0".encode() in self.names}
         try:
             return {symbol.name for symbol in self.exported(present)} if present else set()
         except FormatError:

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from prodwheels.binary import short_name
+from prodwheels.binary import Symbol, short_name
 from prodwheels.check.imports import ImportSimulation, Use
 from prodwheels.check.install import Install
-from prodwheels.check.tags import oldest_glibc, oldest_glibc_reached
+from prodwheels.check.tags import oldest_glibc, oldest_glibc_in_use, oldest_glibc_reached
 from prodwheels.linkage import Library
-from prodwheels.manylinux import Glibc
+from prodwheels.manylinux import Glibc, minimum_glibc
 from prodwheels.wheelset.findings import Finding, error_if, listing
 
 _MERGED: Glibc = (2, 34)
@@ -55,16 +55,16 @@ def _unlinked(
     symbols = install.binary_of[library].symbols
     linked = {link.name for link in use.load.links} | use.process.global_externals
     linked |= {_BRINGS[name] for name in linked if name in _BRINGS}
-    # A version of 2.34 or later is the platform tag's fault, which linking would not mend.
+    # A version that is too new is the tag's fault, which linking would not mend.
     names = [
         symbol.name
         for symbol in (symbols.undefined() if symbols else ())
         if _ANY.fullmatch(symbol.name) and symbol.binding != "weak"
-        if not symbol.version or (symbol.library == "libc.so.6" and _is_old(symbol.version))
+        if not symbol.version or _is_promised(symbol, library, promised)
     ]
     lacking: dict[tuple[str, Glibc], list[str]] = {}
     for home, pattern, merged in _HOMES if names else ():
-        if home not in linked and promised < merged:
+        if home not in linked and max(promised, oldest_glibc_in_use(install)) < merged:
             lacking.setdefault((home, merged), []).extend(
                 filter(re.compile(pattern).fullmatch, names)
             )
@@ -88,9 +88,9 @@ def _unlinked(
             )
 
 
-def _is_old(version: str) -> bool:
-    match = re.match(r"GLIBC_2\.(\d{1,3})", version)
-    return bool(match and int(match[1]) < _MERGED[1])
+def _is_promised(symbol: Symbol, library: Library, promised: Glibc) -> bool:
+    floor = minimum_glibc(symbol.version, library.elf.machine)
+    return symbol.library == "libc.so.6" and bool(floor and floor <= promised)
 
 
 def _not_in_scope(install: Install, use: Use, names: list[str]) -> list[str]:

@@ -17,7 +17,7 @@ _FIX = "Build it with NumPy 2, which also runs on NumPy 1; or require and instal
 def check_numpy_abi(install: Install, in_use: Container[Library]) -> Iterator[Finding]:
     for wheel, libraries in install.libraries.items():
         old = [library for library in libraries if install.binary_of[library].numpy_abi == 1]
-        if old and (risk := _how_numpy_2_comes(install, wheel)):
+        if old and wheel.name != "numpy" and (risk := _how_numpy_2_comes(install, wheel)):
             how, is_certain = risk
             message = f"it was built for NumPy 1, and NumPy 2 refuses such modules; {how}"
             for library in old:

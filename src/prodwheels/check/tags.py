@@ -52,6 +52,11 @@ def oldest_glibc_reached(install: Install, wheel: WheelReport) -> Glibc:
     return min(map(floor, users.intersection(packages)), default=_ANY_SYSTEM)
 
 
+def oldest_glibc_in_use(install: Install) -> Glibc:
+    """No current build of Python runs on an older one, so only a strict check goes further back."""
+    return _ANY_SYSTEM if install.strict else (2, 17)
+
+
 def _is_native(library: Library, wheel: WheelReport) -> bool:
     return wheel.variant.is_linux and library.elf.machine in wheel.variant.architectures
 
@@ -154,16 +159,18 @@ def _too_new(
     message = f"it needs {_blamed(install.binary_of[worst], needs)}, which {tag} does not promise"
     if others := [library.name for library in culprits if library is not worst]:
         message += f"; too new as well: {listing(others)}"
+    is_bygone = highest[worst] <= oldest_glibc_in_use(install)
     if shielded := oldest_glibc_reached(install, wheel) >= highest[worst]:
         message += "; the wheels that require this one ask for a system that is new enough"
+    elif is_bygone:
+        message += "; that matters only on a system older than CentOS 7"
     elif worst not in used:
         message += "; no import loads it, so it fails only where it is run or opened"
     newest = max(culprits, key=highest.__getitem__)
     true_tag = manylinux.platform_tag(floors[newest], newest.elf.machine)
     fix = f"Build on an older system, or tag the wheel {true_tag} with `prodwheels repair`."
-    # A wheel of nothing but programs is there for them to be run.
-    matters = worst in used or all(library.elf.kind == "executable" for library in native)
-    yield install.finding("platform-tag", error_if(matters and not shielded), worst, message, fix)
+    severity = error_if(worst in used and not shielded and not is_bygone)
+    yield install.finding("platform-tag", severity, worst, message, fix)
 
 
 def _floors(library: Library, from_system: frozenset[str]) -> dict[str, Glibc]:
