@@ -6,11 +6,10 @@ import sys
 
 import pytest
 
-from prodwheels.check import Demands, check_wheels
+from prodwheels.check import check_wheels
 from support.native import compile_library
 from support.tools import need, run
 
-LENIENT, STRICT = {"demands": Demands()}, {"demands": Demands(strict=True)}
 TAG = "py3-none-manylinux_2_28_x86_64"
 MUSL = "py3-none-musllinux_1_2_x86_64"
 INITIAL_EXEC = ["-ftls-model=initial-exec"]
@@ -77,7 +76,7 @@ def test_static_tls_is_taken_by_a_variables_owner(tmp_path, importing, check, ow
 
 def test_an_allocator_for_ld_preload_only_warns(tmp_path, importing, check):
     wheels = importing(others=[with_tls(tmp_path / "liballoc.so", 4096)])
-    check(wheels, "warning static-tls", **STRICT)
+    check(wheels, "warning static-tls", strict=True)
 
 
 def test_musl_has_no_static_tls_to_spare(tmp_path, importing, check):
@@ -152,8 +151,8 @@ def test_a_function_that_the_tags_glibc_keeps_in_another_library(tmp_path, impor
 
 def test_python_itself_links_libpthread(tmp_path, importing, check):
     wheels = importing(calling(tmp_path / "libx.so", "pthread_create"), tag=TAG)
-    check(wheels, **LENIENT)
-    check(wheels, "warning platform-tag", **STRICT)
+    check(wheels)
+    check(wheels, "warning platform-tag", strict=True)
 
 
 def test_a_musllinux_tag(tmp_path, importing, check):
@@ -172,20 +171,20 @@ def test_a_musllinux_tag(tmp_path, importing, check):
 def test_a_false_tag_is_an_error_where_an_import_meets_it(tmp_path, importing, check):
     old = "py3-none-manylinux2014_x86_64"
     library = compile_library(tmp_path / "libx.so", NEEDS_2_25)
-    check(importing(library, tag=old), "error platform-tag", **LENIENT)
+    check(importing(library, tag=old), "error platform-tag")
     (tmp_path / "tool.c").write_text(NEEDS_2_25 + "int main(void) { return f(); }")
     run(need("gcc"), "-o", tmp_path / "tool", tmp_path / "tool.c")
     wheels = importing(others=[tmp_path / "tool"], tag=old)
-    check(wheels, "warning platform-tag", **LENIENT)
-    check(wheels, "error platform-tag", **STRICT)
+    check(wheels, "warning platform-tag")
+    check(wheels, "error platform-tag", strict=True)
 
 
 def test_a_tag_that_is_false_only_for_bygone_systems(tmp_path, importing, check):
     source = "#include <time.h>\nint f(void) { return clock_gettime(0, 0); }"
     library = compile_library(tmp_path / "libx.so", source)
     wheels = importing(library, tag="py3-none-manylinux1_x86_64")
-    check(wheels, "warning platform-tag", **LENIENT)
-    assert len(check(wheels, "error platform-tag", **STRICT).findings) == 1
+    check(wheels, "warning platform-tag")
+    assert len(check(wheels, "error platform-tag", strict=True).findings) == 1
 
 
 def test_a_pure_wheel_on_top_does_not_widen_the_systems(tmp_path, wheel, check):
@@ -195,13 +194,14 @@ def test_a_pure_wheel_on_top_does_not_widen_the_systems(tmp_path, wheel, check):
         wheel("app", requires=["sdk"], tag=TAG),
         wheel("sdk", [library], tag="py3-none-manylinux2014_x86_64"),
     ]
-    check(wheels, "warning platform-tag", **LENIENT)
+    check(wheels, "warning platform-tag")
 
 
 def test_an_executable_stack_is_an_error_where_an_import_meets_it(tmp_path, importing, check):
     library = compile_library(tmp_path / "libx.so", flags=["-Wl,-z,execstack"])
-    check(importing(library), "error exec-stack", **LENIENT)
-    check(importing(others=[library]), "error exec-stack", **STRICT)
+    check(importing(library), "error exec-stack")
+    check(importing(others=[library]), "warning exec-stack")
+    check(importing(others=[library]), "error exec-stack", strict=True)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from typing import Any
 
 from prodwheels import arguments
 from prodwheels.api._call import Succeeded, api_call, as_printed
+from prodwheels.api._importing import IMPORT_LOCK
 from prodwheels.archive import find_sdists, find_wheels
 from prodwheels.arguments import Paths, StrPath, Targets, Texts
 from prodwheels.errors import InputError
@@ -128,9 +129,9 @@ def _admitted(
     wheels: Sequence[Path], allow_quick: bool, checks: Mapping[str, Any], reporter: ProgressReporter
 ) -> Sequence[Path]:
     """Return the wheels, if they are fit for release."""
-    # Slow to import, and of no use to --list or --rollback.
-    from prodwheels.api._check import check_set
-    from prodwheels.nightly import refuse_rehearsals, refuse_unless_checked
+    with IMPORT_LOCK:  # They are slow to import, and of no use to --list or --rollback.
+        from prodwheels.api._check import check_set
+        from prodwheels.nightly import refuse_rehearsals, refuse_unless_checked
 
     if not allow_quick:
         refuse_rehearsals(wheels, "give --allow-quick")

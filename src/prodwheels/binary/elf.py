@@ -49,7 +49,6 @@ class Elf:
     interpreter: str | None = None
     executable_stack: bool = False
     x86_level: int = 0  # As in x86-64-v3, if it is marked as needing one.
-    x86_level_used: int = 0  # The highest that the assembler saw, perhaps behind a test of the CPU.
     dynamic: bool = False  # False for a static program, an object or a detached debug file.
     soname: str | None = None
     needed: tuple[str, ...] = ()
@@ -60,6 +59,7 @@ class Elf:
     symbolic: bool = False  # It binds to its own symbols first.
     bind_now: bool = False
     problems: tuple[str, ...] = ()  # Damage. Whatever could not be read is left empty.
+    x86_level_used: int = 0  # The highest that the assembler saw, perhaps behind a test of the CPU.
 
     @property
     def loadable(self) -> bool:

@@ -1,8 +1,7 @@
 """Functions that glibc 2.34 moved into libc, used without linking the library that had them."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Container, Iterator
 
 from prodwheels.binary import Symbol, short_name
 from prodwheels.check.imports import ImportSimulation, Use
@@ -40,17 +39,19 @@ _IN_PYTHON = frozenset(("libutil.so.1", "libdl.so.2", "libpthread.so.0"))
 _BRINGS = {"librt.so.1": "libpthread.so.0", "libanl.so.1": "libpthread.so.0"}
 
 
-def check_glibc_libraries(simulation: ImportSimulation) -> Iterator[Finding]:
+def check_glibc_libraries(
+    simulation: ImportSimulation, in_use: Container[Library]
+) -> Iterator[Finding]:
     install = simulation.install
     for use in simulation.uses:
         for library in use.load.new:
             promise = oldest_glibc(install.wheel_of[library])
             if promise and promise[0] < _MERGED:
-                yield from _unlinked(install, use, library, *promise)
+                yield from _unlinked(install, use, library, library in in_use, *promise)
 
 
 def _unlinked(
-    install: Install, use: Use, library: Library, promised: Glibc, tag: str
+    install: Install, use: Use, library: Library, matters: bool, promised: Glibc, tag: str
 ) -> Iterator[Finding]:
     symbols = install.binary_of[library].symbols
     linked = {link.name for link in use.load.links} | use.process.global_externals
@@ -81,11 +82,9 @@ def _unlinked(
                 cause += "; Python has it loaded, but another program may not"
             message = f"{cause}: {listing(wanted)}"
             is_reached = oldest_glibc_reached(install, install.wheel_of[library]) < merged
-            severity = error_if(use.matters and is_reached and not is_masked)
+            severity = error_if(matters and is_reached and not is_masked)
             fix = f"Link it with -l{short_name(home)}, on a system as old as its tag."
-            yield replace(
-                install.finding("platform-tag", severity, library, message, fix), cause=cause
-            )
+            yield install.finding("platform-tag", severity, library, message, fix, cause)
 
 
 def _is_promised(symbol: Symbol, library: Library, promised: Glibc) -> bool:

@@ -1,14 +1,14 @@
 """Whether a wheel's extension modules work on every Python that its tag admits."""
 
 import ctypes
-import posixpath
 import re
 import sys
 from collections.abc import Collection, Container, Iterator
-from dataclasses import replace
 from functools import cache
 
+from prodwheels.check.imports import ImportSimulation
 from prodwheels.check.install import Install
+from prodwheels.check.modules import module_name
 from prodwheels.linkage import Library
 from prodwheels.scan import WheelReport
 from prodwheels.wheelset.findings import Finding, error_if, listing
@@ -20,23 +20,24 @@ _THIS_PYTHON = Python(sys.version_info.minor, "t" in sys.abiflags)
 _ONE_FOR_EACH = "Build a wheel for each Python, tagged as in cp312-cp312"
 
 
-def check_python_tags(install: Install, in_use: Container[Library]) -> Iterator[Finding]:
+def check_python_tags(
+    simulation: ImportSimulation, in_use: Container[Library]
+) -> Iterator[Finding]:
+    install = simulation.install
     for wheel, libraries in install.libraries.items():
         pythons = admitted_pythons(wheel.tags, wheel.requires_python)
         # Free-threaded Pythons take any `py3` wheel, but only a tag that names them is a claim.
         claimed = {python for python in pythons if not python.is_free_threaded} or pythons
-        modules = [lib for lib in libraries if lib in install.extensions and _module_name(lib)]
+        modules = [lib for lib in libraries if lib in install.extensions and _is_importable(lib)]
         if claimed and modules:
-            yield from _file_names(install, wheel, modules, claimed)
+            yield from _file_names(simulation, wheel, modules, claimed)
             portable = [module for module in modules if not _named_python(module)]
             yield from _symbols(install, wheel, portable, claimed, in_use)
 
 
-def _module_name(library: Library) -> str:
-    """Its dotted name, or "" if it lies where no import can reach it."""
-    folder, name = posixpath.split(library.path)
-    parts = [*filter(None, folder.split("/")), name.partition(".")[0]]
-    return ".".join(parts) if all(part.isidentifier() for part in parts) else ""
+def _is_importable(module: Library) -> bool:
+    folders = module.path.split("/")[:-1]
+    return all(part.isidentifier() for part in folders)
 
 
 def _named_python(library: Library) -> Python | None:
@@ -49,12 +50,16 @@ def _tag(wheel: WheelReport) -> str:
 
 
 def _file_names(
-    install: Install, wheel: WheelReport, modules: list[Library], claimed: Collection[Python]
+    simulation: ImportSimulation,
+    wheel: WheelReport,
+    modules: list[Library],
+    claimed: Collection[Python],
 ) -> Iterator[Finding]:
     """Python passes over a module whose suffix names another version."""
+    install = simulation.install
     builds: dict[str, dict[Python | None, Library]] = {}
     for module in modules:
-        builds.setdefault(_module_name(module), {})[_named_python(module)] = module
+        builds.setdefault(module_name(module.path), {})[_named_python(module)] = module
     paths = set(install.paths[wheel])
     for name, files in builds.items():
         stem, library = name.replace(".", "/"), next(iter(files.values()))
@@ -73,9 +78,10 @@ def _file_names(
         # Several builds are a deliberate choice, which only Requires-Python fails to tell.
         if is_choice := len(files) > 1 and len(lacking) < len(claimed):
             fix = "Add the missing builds, or narrow the wheel's Requires-Python."
-        severity = error_if(not is_choice and _is_in_a_package(stem, paths))
+        is_optional = not install.strict and simulation.packages[wheel].is_optional(name)
+        severity = error_if(not (is_choice or is_optional) and _is_in_a_package(stem, paths))
         message = f"{cause}, where `import {name}` fails"
-        yield replace(install.finding("python-tag", severity, library, message, fix), cause=cause)
+        yield install.finding("python-tag", severity, library, message, fix, cause)
 
 
 def _is_in_a_package(stem: str, paths: Container[str]) -> bool:
@@ -119,7 +125,7 @@ def _symbols(
             continue
         fix = f"{_ONE_FOR_EACH}; or build it with Py_LIMITED_API=0x03{oldest.minor:02X}0000."
         severity = error_if(bool(absent) and library in in_use)
-        yield replace(install.finding("python-tag", severity, library, message, fix), cause=cause)
+        yield install.finding("python-tag", severity, library, message, fix, cause)
 
 
 def _c_api_used(install: Install, library: Library) -> list[str]:

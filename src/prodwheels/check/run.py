@@ -29,6 +29,7 @@ from prodwheels.check.targets import TargetCheck
 from prodwheels.check.unread import announce_sdists, check_other_systems
 from prodwheels.check.wheel import REPACK, check_wheel
 from prodwheels.errors import refuse_unknown
+from prodwheels.linkage import Library
 from prodwheels.scan import Rules, WheelReport, bundled_evidence, scan_wheels
 from prodwheels.scan.sdist import Sdist, scan_sdist
 from prodwheels.targets import Target
@@ -135,21 +136,37 @@ def check_reports(
 
 def _check_install(simulation: ImportSimulation, gpu: TargetCheck) -> Iterator[Finding]:
     install = simulation.install
-    in_use = {library for use in simulation.uses if use.matters for library in use.load.scope}
+    in_use = _opened_by_users(simulation)
     yield from check_libraries(simulation)
     yield from check_symbols(simulation)
     yield from check_duplicates(simulation)
     yield from check_paths(install)
     yield from check_tags(install, in_use)
-    yield from check_glibc_libraries(simulation)
+    yield from check_glibc_libraries(simulation, in_use)
     yield from check_machines(install, in_use)
-    yield from check_python_tags(install, in_use)
+    yield from check_python_tags(simulation, in_use)
     yield from check_numpy_abi(install, in_use)
     yield from check_static_tls(simulation)
     yield from check_bundled_drivers(simulation, in_use)
     yield from check_other_systems(install)
     yield from gpu.findings()
     yield from check_device_wheels(install, gpu.targets)
+
+
+def _opened_by_users(simulation: ImportSimulation) -> set[Library]:
+    """The libraries in use, less a package's files that none of its code links or names."""
+    install = simulation.install
+    packages = {install.wheel_of[module] for module in install.extensions}
+    return {
+        library
+        for use in simulation.uses
+        if use.matters
+        if install.strict
+        or use.role == "import"
+        or install.wheel_of[use.library] not in packages
+        or simulation.weigher.is_opened(use.library)
+        for library in use.load.scope
+    }
 
 
 def _invalid_requirement(wheel: WheelReport, line: str) -> Finding:

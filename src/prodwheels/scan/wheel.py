@@ -29,6 +29,7 @@ from prodwheels.wheelset.contents import (
     Contents,
     Unread,
     WheelReport,
+    gather_loose_files,
     kernel_data_folders,
 )
 from prodwheels.wheelset.wheel import metadata_of
@@ -121,7 +122,7 @@ class _Scan:
             binaries=tuple(binary for part in parts for binary in part.binaries),
             kernel_data=(
                 *kernel_data_folders((m.name, m.size) for m in members),
-                *(d for p in parts for d in p.kernel_data),
+                *gather_loose_files(d for p in parts for d in p.kernel_data),
             ),
             unread=tuple(unread for part in parts for unread in part.unread),
             path=path,
