@@ -62,11 +62,10 @@ def test_requires_python_narrows_a_tag(tmp_path, check, plain):
     assert "3.13 and later" in check([app(">=3.12")], "error python-tag").findings[0].message
 
 
-def test_a_module_that_its_package_can_do_without(wheel, check, plain):
+def test_a_guard_around_the_import_is_no_excuse(wheel, check, plain):
     init = "try:\n    from . import _C\nexcept ImportError:\n    _C = None\n"
     app = wheel("app", {f"app/{built_for(10)}": plain}, init=init, tag=f"cp310-abi3-{PLATFORM}")
-    check([app], "warning python-tag")
-    check([app], "error python-tag", strict=True)
+    check([app], "error python-tag")
 
 
 def test_a_library_that_is_only_named_like_a_module(tmp_path, wheel, check):

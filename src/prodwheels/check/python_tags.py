@@ -6,7 +6,6 @@ import sys
 from collections.abc import Collection, Container, Iterator
 from functools import cache
 
-from prodwheels.check.imports import ImportSimulation
 from prodwheels.check.install import Install
 from prodwheels.check.modules import module_name
 from prodwheels.linkage import Library
@@ -20,17 +19,14 @@ _THIS_PYTHON = Python(sys.version_info.minor, "t" in sys.abiflags)
 _ONE_FOR_EACH = "Build a wheel for each Python, tagged as in cp312-cp312"
 
 
-def check_python_tags(
-    simulation: ImportSimulation, in_use: Container[Library]
-) -> Iterator[Finding]:
-    install = simulation.install
+def check_python_tags(install: Install, in_use: Container[Library]) -> Iterator[Finding]:
     for wheel, libraries in install.libraries.items():
         pythons = admitted_pythons(wheel.tags, wheel.requires_python)
         # Free-threaded Pythons take any `py3` wheel, but only a tag that names them is a claim.
         claimed = {python for python in pythons if not python.is_free_threaded} or pythons
         modules = [lib for lib in libraries if lib in install.extensions and _is_importable(lib)]
         if claimed and modules:
-            yield from _file_names(simulation, wheel, modules, claimed)
+            yield from _file_names(install, wheel, modules, claimed)
             portable = [module for module in modules if not _named_python(module)]
             yield from _symbols(install, wheel, portable, claimed, in_use)
 
@@ -50,13 +46,9 @@ def _tag(wheel: WheelReport) -> str:
 
 
 def _file_names(
-    simulation: ImportSimulation,
-    wheel: WheelReport,
-    modules: list[Library],
-    claimed: Collection[Python],
+    install: Install, wheel: WheelReport, modules: list[Library], claimed: Collection[Python]
 ) -> Iterator[Finding]:
     """Python passes over a module whose suffix names another version."""
-    install = simulation.install
     builds: dict[str, dict[Python | None, Library]] = {}
     for module in modules:
         builds.setdefault(module_name(module.path), {})[_named_python(module)] = module
@@ -78,8 +70,8 @@ def _file_names(
         # Several builds are a deliberate choice, which only Requires-Python fails to tell.
         if is_choice := len(files) > 1 and len(lacking) < len(claimed):
             fix = "Add the missing builds, or narrow the wheel's Requires-Python."
-        is_optional = not install.strict and simulation.packages[wheel].is_optional(name)
-        severity = error_if(not (is_choice or is_optional) and _is_in_a_package(stem, paths))
+        # A guard around the import only hides that the module's kernels are lost.
+        severity = error_if(not is_choice and _is_in_a_package(stem, paths))
         message = f"{cause}, where `import {name}` fails"
         yield install.finding("python-tag", severity, library, message, fix, cause)
 

@@ -144,7 +144,7 @@ def _check_install(simulation: ImportSimulation, gpu: TargetCheck) -> Iterator[F
     yield from check_tags(install, in_use)
     yield from check_glibc_libraries(simulation, in_use)
     yield from check_machines(install, in_use)
-    yield from check_python_tags(simulation, in_use)
+    yield from check_python_tags(install, in_use)
     yield from check_numpy_abi(install, in_use)
     yield from check_static_tls(simulation)
     yield from check_bundled_drivers(simulation, in_use)
