@@ -138,7 +138,7 @@ def test_a_recipe_without_kernels_needs_no_gpu_code_but_one_with_them_does(site)
     config = site.folder / "nightly.toml"
     config.write_text(config.read_text().replace('waive = "missing-target"', ""))
     pure_wheel(site.tonight / "wheels", "app", version="1+cu130")
-    assert "no wheel for cuda" in stopped(site)
+    assert "has any code for sm_90" in stopped(site)
     with (site.folder / "recipes/app/recipe.toml").open("a") as recipe:
         recipe.write("\nkernels = false")
     step(site, "gate")
