@@ -59,6 +59,7 @@ class BuildTree:
     def discard_stale(self, settings: str, keep_objects: bool) -> None:
         """Call before a compile. `settings` is a digest of all its inputs but the files."""
         made = list(self._made_files())
+        keep_objects = keep_objects and not self._has_other_downloads()
         traces = read_traces(made if keep_objects else (), self.outside.library_path)
         if traces.trees:
             stale = self._stale(made, traces, settings != self._last_settings)
@@ -78,6 +79,12 @@ class BuildTree:
         read = self.outside.learn(read_traces(self._made_files(), self.outside.library_path))
         self._save()
         return read
+
+    def _has_other_downloads(self) -> bool:
+        """Upstream fetches only what is absent, and never builds a fetched project twice."""
+        edited = {path for path, _ in self._sources.items() ^ self._last_sources.items()}
+        names = (path.removeprefix(f"{self._root}/") for path in edited)
+        return any(one.depends_on(name) for name in names for one in self._step.downloads)
 
     def _stale(self, made: list[Path], traces: Traces, settings_changed: bool) -> set[Path]:
         self.outside.learn(traces)
