@@ -170,6 +170,15 @@ def test_a_wrapper_that_lost_its_only_library(wheel, check, imports, built):
     assert not imports(wheels)
 
 
+def test_a_wrapper_that_builds_the_name_from_parts(wheel, check, imports, built):
+    init = f"{OPEN}opener = ctypes.CDLL\nopener('.'.join([here + '/libbase', 'so']))"
+    check([wheel("app", [built["base"]], init=init)])
+    wheels = [wheel("app", init=init)]
+    check(wheels, MISSING)
+    assert not imports(wheels)
+    check([wheel("app", init="import ctypes\nctypes.CDLL('libc.so.6')")])
+
+
 @pytest.mark.parametrize(
     ("init", "works"),
     [("from . import helper, _gpu", True), ("from . import _gpu, helper", False)],

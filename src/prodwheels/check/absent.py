@@ -1,5 +1,6 @@
 """Libraries that a package's Python code opens, and that are not there."""
 
+import re
 from collections.abc import Iterator
 
 from prodwheels.check import expected
@@ -7,12 +8,14 @@ from prodwheels.check.folding import HOLE
 from prodwheels.check.install import Install
 from prodwheels.check.package import Package, answers_to, file_names
 from prodwheels.scan import WheelReport
+from prodwheels.scan.python_files import OPENERS
 from prodwheels.wheelset.findings import Finding, listing
+
+_OPENER = re.compile(rf"\b({'|'.join(OPENERS)})\b".encode())
+_SUFFIX = re.compile(rb"""[."']so[."']""")
 
 
 def check_opened_files(install: Install, wheel: WheelReport, package: Package) -> Iterator[Finding]:
-    if not package.loaders:
-        return
     found = list(_opened_on_import(install, wheel, package))
     yield from found or _opened_but_none_shipped(install, wheel, package)
 
@@ -51,26 +54,26 @@ def _opened_but_none_shipped(
 ) -> Iterator[Finding]:
     """However the path is found, a platform wheel that wraps a library must hold a library."""
     own = [library for library in install.libraries[wheel] if not expected.is_grafted(library.name)]
-    if not wheel.variant.architectures or any(library.elf.kind == "shared" for library in own):
+    # An opener may be passed on as a value, so its name is enough here.
+    openers = {path: text for path, text in wheel.sources.items() if _OPENER.search(text)}
+    is_for_linux = any("linux" in tag.platform for tag in wheel.tags)
+    if not (is_for_linux and openers) or any(library.elf.kind == "shared" for library in own):
         return
+    supplied = [lib.name for other in install.pulled_in(wheel) for lib in install.libraries[other]]
     modules = package.modules
     named = {
-        name: module
+        name: modules.members[module].name
         for module in modules.holding(".so")
         for name in file_names(modules.text(module))
         if ".so" in name and expected.is_named_after(install, wheel, name)
     }
-    if not named and not own:  # With a program in it, the wheel has another reason for its tag.
-        beside = (
-            m for m, text in package.loaders.items() if b"__file__" in text and b".so" in text
-        )
-        named = dict.fromkeys(("a library beside it",), next(beside, ""))
-    supplied = [lib.name for w in install.pulled_in(wheel) for lib in install.libraries[w]]
-    if not any(named.values()) or any(answers_to(x, name) for name in named for x in supplied):
+    if any(answers_to(file, name) for name in named for file in supplied):
         return
-    if not any(map(package.looks_for, supplied)) or "a library beside it" not in named:
-        name = min(named)
+    # With a program in it, the wheel has another reason for its tag.
+    if not (named or own or any(map(package.looks_for, supplied))):
+        near = (p for p, text in openers.items() if b"__file__" in text and _SUFFIX.search(text))
+        named = {"a library beside it": path} if (path := next(near, "")) else {}
+    if name := min(named, default=""):
         message = f"it opens {name}, but the wheel holds no library of its own"
         fix = "Build the wheel again with its library in it."
-        file = modules.members[named[name]].name
-        yield Finding("missing-library", "error", wheel.path.name, file, message, fix)
+        yield Finding("missing-library", "error", wheel.path.name, named[name], message, fix)
