@@ -9,8 +9,10 @@ import pytest
 from prodwheels.pipeline.context import BuildOptions, Context
 from prodwheels.pipeline.delivery import deliver
 from prodwheels.plan.model import StepFolder
+from support.building import write
 from support.native import make_wheel
 from support.resuming import Tiny
+from support.tools import run
 
 
 @pytest.fixture
@@ -44,6 +46,17 @@ def test_the_checkout_may_be_the_work_folder_and_the_output_folder(tiny):
     copy = tiny.checkout / "cpu-release/tiny/src"
     assert (copy / "main.c").exists()
     assert not [*copy.glob("cpu-release"), *copy.glob("*.whl")]
+
+
+def test_tracked_files_in_the_work_folder_and_the_output_folder_are_source(tiny):
+    write(tiny.checkout, {"tools/version.txt": "1", "packaging/README": "How to release."})
+    run("git", "add", "tools", "packaging", cwd=tiny.checkout)
+    folders = {"work": "checkout/tools", "out": "checkout/packaging"}
+    tiny.build_and_check(**folders)
+    assert " ...\n" not in tiny.build_and_check(**folders)
+    copy = tiny.checkout / "tools/cpu-release/tiny/src"
+    assert [path.name for path in copy.glob("tools/*")] == ["version.txt"]
+    assert [path.name for path in copy.glob("packaging/*")] == ["README"]
 
 
 def delivering(folder, version, tag, python="3.11", work="work"):

@@ -19,6 +19,7 @@ from prodwheels.pipeline.workspace import build_requires, checkout_path, tempora
 from prodwheels.plan import Step
 from prodwheels.recipe_files import RECIPE_FILE
 from prodwheels.source import Listing, link_history, list_files, mirror
+from prodwheels.source.git import git, is_repository
 from prodwheels.source.history import history_state
 from prodwheels.source.mirror import altered_files, listing_of, read_record, stat_files
 
@@ -79,9 +80,18 @@ def _ours(context: Context, tree: Path) -> list[Path]:
     """What builds write, and so is no input even where it lies in `tree`."""
     work, out = context.request.work_dir, context.options.output_dir
     return [
-        *(work_entries(work) if tree.is_relative_to(work) else [work]),
-        *(output_entries(out) if tree.is_relative_to(out) else [out]),
+        *(work_entries(work) if _holds_source(work, tree) else [work]),
+        *(output_entries(out) if _holds_source(out, tree) else [out]),
     ]
+
+
+def _holds_source(folder: Path, tree: Path) -> bool:
+    """Whether a folder that we write to holds `tree`, or files that its repository tracks."""
+    if tree.is_relative_to(folder):
+        return True
+    if not (folder.is_relative_to(tree) and is_repository(tree)):
+        return False
+    return bool(git(tree, "--literal-pathspecs", "ls-files", "--", str(folder.relative_to(tree))))
 
 
 def _states(statuses: Mapping[str, os.stat_result]) -> str:
