@@ -176,6 +176,7 @@ def test_a_wrapper_that_builds_the_name_from_parts(wheel, check, imports, built)
     wheels = [wheel("app", init=init)]
     check(wheels, MISSING)
     assert not imports(wheels)
+    check([wheel("app", init=init, tag="py3-none-win_amd64")])
     check([wheel("app", init="import ctypes\nctypes.CDLL('libc.so.6')")])
 
 
