@@ -187,6 +187,19 @@ def test_missing_feature(tmp_path, wheel, check, rule, holds):
     check([wheel("app", [library])], *expected, require=["tracing"], evidence=evidence)
 
 
+@pytest.mark.parametrize(("texts", "holds"), [(["-DNO", "hidden_name"], True), (["-DNO"], False)])
+def test_any_rule_proves_a_feature_wherever_its_text_lies(tmp_path, wheel, check, texts, holds):
+    source = '__attribute__((visibility("hidden"))) const char *hidden_name = "-DUSE_OTHER";'
+    rules = {
+        "other": [Evidence(library="libk.so", text=["-DUSE_OTHER"])],
+        "tracing": [Evidence(library="libk.so", text=[text]) for text in texts],
+    }
+    wheels = [wheel("app", [compile_library(tmp_path / "libk.so", source)])]
+    check(
+        wheels, *([] if holds else ["error missing-feature"]), require=list(rules), evidence=rules
+    )
+
+
 def test_a_mistyped_feature_gets_a_suggestion(wheel, check):
     with pytest.raises(InputError) as error:
         check([wheel("app")], require=["kinetto"])

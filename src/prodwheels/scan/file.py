@@ -189,8 +189,18 @@ def _proofs(
         if any(fnmatchcase(name, rule.library) for name in names)
         and (not rule.needed or _any_match(found.elf.needed, rule.needed))
     ]
-    wanted = [text for _, rule in rules for text in (*rule.text, *rule.absent_text)]
-    texts = search.find_all(search.text_chunks(file, found.elf), wanted)
+
+    def undecided(texts: set[str]) -> list[str]:
+        """The strings of the rules whose feature no other rule has proved yet."""
+        proved = {
+            (feature, rule.backend)
+            for feature, rule in rules
+            if texts.issuperset(rule.text) and not (rule.absent_text or rule.kernel)
+        }
+        left = (rule for feature, rule in rules if (feature, rule.backend) not in proved)
+        return [text for rule in left for text in (*rule.text, *rule.absent_text)]
+
+    texts = search.find_all(search.text_chunks(file, found.elf), undecided(set()), undecided)
     rules = [
         (feature, rule)
         for feature, rule in rules

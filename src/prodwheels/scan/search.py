@@ -1,38 +1,62 @@
 """Looking for strings in a binary, a piece at a time."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import IO
 
 from prodwheels.binary import CUDA_SECTION, Elf, Region, section_region
 
 _SHF_EXECINSTR = 4
+_LIKELIEST = (".dynstr", ".rodata")
+_NO_TEXT = (
+    CUDA_SECTION,
+    ".eh_frame",
+    ".eh_frame_hdr",
+    ".gcc_except_table",
+    ".rela.dyn",
+    ".rela.plt",
+    ".dynsym",
+    ".symtab",
+)
 _LONGEST_NAME = 128
 _MAX_NAMES = 4096  # With repeats, and with strings that only end like a name.
 _NAME_END = re.compile(rb"\.so(?:\.[0-9]{1,6}){0,3}\0")
 _NAME_START = re.compile(rb"(?:^|[\0/])(lib[\w+.-]+)$")
 
 
-def find_all(chunks: Iterable[bytes], wanted: Iterable[str]) -> set[str]:
-    """Which of the strings are there. It stops reading once all are found."""
-    left = {text.encode() for text in wanted}
-    found: set[bytes] = set()
+def find_all(
+    chunks: Iterable[bytes],
+    wanted: Iterable[str],
+    still_wanted: Callable[[set[str]], Iterable[str]] | None = None,
+) -> set[str]:
+    """Which of the strings are there. It stops reading once all are found.
+
+    `still_wanted` tells, from those that were found so far, which ones can still matter.
+    """
+    left = {text: text.encode() for text in wanted}
+    found: set[str] = set()
     if left:
-        for window in _overlapping(chunks, max(map(len, left))):
-            found |= {text for text in left if text in window}
-            if not (left := left - found):
-                break
-    return {text.decode() for text in found}
+        for window in _overlapping(chunks, max(map(len, left.values()))):
+            if new := {text for text, encoded in left.items() if encoded in window}:
+                found |= new
+                needed = set(still_wanted(found) if still_wanted else left) - found
+                if not (left := {text: left[text] for text in left if text in needed}):
+                    break
+    return found
 
 
 def text_chunks(file: IO[bytes], elf: Elf) -> Iterator[bytes]:
-    """The file without machine code and CUDA code, which are most of it and hold no text."""
+    """The file without code and tables, which are most of it. The likeliest sections come first."""
     image, offset = Region.whole(file), 0
+    first = [section for name in _LIKELIEST if (section := elf.section(name))]
+    for section in (section for section in first if section.offset < image.size):
+        size = min(section.size, image.size - section.offset)
+        yield from image.part(section.offset, size, "text").chunks()
     skipped = sorted(
         (section.offset, section.size)
         for section in elf.sections
-        if section.flags & _SHF_EXECINSTR or section.name == CUDA_SECTION
+        if section.flags & _SHF_EXECINSTR or section.name in _NO_TEXT or section in first
     )
     for start, size in (*skipped, (image.size, 0)):
         if offset < (end := min(start, image.size)):

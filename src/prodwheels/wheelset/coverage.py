@@ -46,7 +46,7 @@ class GpuCodeFile:
     code: GpuCode
     part: Part | None = None
     lacks: str = ""  # Files that it cannot do without, and that no wheel has for any target.
-    readers: tuple[Binary, ...] = ()  # For kernel data, the libraries that it is named after.
+    readers: tuple[Binary, ...] = ()  # For kernel data, the libraries that it belongs to.
     on_demand: bool = False  # Loose or embedded code, which only an explicit call loads.
     family: PluginFamily | None = None  # If it is named after a GPU.
     stubs: Mapping[str, str] = field(default_factory=dict)  # See `SplitCode`.
@@ -234,14 +234,19 @@ def _folders(
         for found in shared:
             code.update(found.code)
         if owner := vendor_of_code(code.counts):
-            steps = path.lower().split("/")
+            steps, part = path.lower().split("/"), part_of(path, parts)
+            readers = (
+                binary
+                for name, binary in libraries.items()
+                if short_name(name) in steps or (part and part.needs_data and part.names(name))
+            )
             indexes = [found.indexed for found in shared if found.indexed is not None]
             file = GpuCodeFile(
                 max(shared, key=lambda found: found.essential),
                 owner.name,
                 loose.code if loose else _as_one(code),
-                part_of(path, parts),
-                readers=tuple(b for name, b in libraries.items() if short_name(name) in steps),
+                part,
+                readers=tuple(readers),
                 on_demand=bool(loose),
                 indexed=frozenset().union(*indexes) if indexes else None,
             )
