@@ -14,3 +14,9 @@ def test_a_target_that_only_kernel_data_lacks_is_named():
         "a package that uses one cannot run on gfx950",
         "gfx942 will lack fused and FP8 matrix products (hipBLASLt)",
     ]
+
+
+def test_only_a_gpu_with_no_plugin_of_its_own_is_named():
+    libraries = {f"libConv_{gpu}.so": {gpu} for gpu in ("gfx942", "gfx1100")}
+    (warning,) = gap_warnings(libraries, {}, parse_targets("gfx942,gfx1100,gfx950"))
+    assert warning.startswith("the prefix has no gfx950 code in libConv_*.so")
