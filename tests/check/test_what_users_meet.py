@@ -177,6 +177,7 @@ def test_a_wrapper_that_builds_the_name_from_parts(wheel, check, imports, built)
     check(wheels, MISSING)
     assert not imports(wheels)
     check([wheel("app", init=init, tag="py3-none-win_amd64")])
+    check([wheel("app", {"app/tests/test_it.py": init})])
     check([wheel("app", init="import ctypes\nctypes.CDLL('libc.so.6')")])
 
 

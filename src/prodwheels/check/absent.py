@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from prodwheels.check import expected
 from prodwheels.check.folding import HOLE
 from prodwheels.check.install import Install
+from prodwheels.check.modules import is_test
 from prodwheels.check.package import Package, answers_to, file_names
 from prodwheels.scan import WheelReport
 from prodwheels.scan.python_files import OPENERS
@@ -55,7 +56,7 @@ def _opened_but_none_shipped(
     """However the path is found, a platform wheel that wraps a library must hold a library."""
     own = [library for library in install.libraries[wheel] if not expected.is_grafted(library.name)]
     # An opener may be passed on as a value, so its name is enough here.
-    openers = {path: text for path, text in wheel.sources.items() if _OPENER.search(text)}
+    openers = {p: t for p, t in wheel.sources.items() if _OPENER.search(t) and not is_test(p)}
     is_for_linux = any("linux" in tag.platform for tag in wheel.tags)
     if not (is_for_linux and openers) or any(library.elf.kind == "shared" for library in own):
         return

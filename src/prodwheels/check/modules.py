@@ -131,5 +131,10 @@ def module_name(path: str) -> str:
     return ".".join(filter(None, parts)).removesuffix(".__init__")
 
 
+def is_test(name: str) -> bool:
+    """Whether a module's name or path is a test's, which no user imports."""
+    return bool(re.search(r"(^|[./])(tests?|testing)[./_]", name))
+
+
 def with_parents(name: str) -> list[str]:
     return list(accumulate(name.split(".", 64), "{}.{}".format))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from prodwheels.check.flow import sure_calls, sure_statements
 from prodwheels.check.folding import HOLE, PLACEHOLDER, Folder, Scope, called_name, import_base
-from prodwheels.check.modules import Modules, module_name
+from prodwheels.check.modules import Modules, is_test, module_name
 from prodwheels.scan import WheelReport, installed_path
 from prodwheels.scan.python_files import OPENERS, PATHFINDER
 
@@ -22,7 +22,6 @@ _STRING = re.compile(rb"""#[^\n]*|(["'])([^"'\n]{2,200})\1""")
 _FILE_NAME = re.compile(r"[\w+.*?\[\]-]+")
 _GLOB = re.compile(r"[*?\[]")
 _HAS_A_STEM = re.compile(r"(?!lib[^\w])[\w+-]{2}")
-_TEST = re.compile(r"(^|\.)(tests?|testing)[._]")
 _MAX_STRINGS = 4096  # In one file.
 _MAX_CALLS = 256
 _MAX_IMPORTERS = 4  # How far up a chain of imports a guard is looked for.
@@ -136,7 +135,7 @@ class Package:
             if module in self.modules.imports(name, indented=True)
             # A package is imported with its parts, and tests import whatever there is.
             and not f"{name}.".startswith(f"{module}.")
-            and not _TEST.search(name)
+            and not is_test(name)
         ]
 
     def _has_only_guarded_importers(self, module: str, depth: int) -> bool:
