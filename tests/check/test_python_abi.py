@@ -130,6 +130,14 @@ def test_numpy_abi(wheel, check, numpy_users, built_with, requires, in_the_set, 
     check(wheels, *([f"{expected} numpy-abi"] if expected else []))
 
 
+@pytest.mark.parametrize(("core", "expected"), [("core", ["error numpy-abi"]), ("_core", [])])
+def test_cython_code_that_never_calls_import_array(tmp_path, wheel, check, core, expected):
+    strings = [f"numpy.{core}.multiarray failed to import", "%s size changed, may indicate binary"]
+    files = {"app/_C.abi3.so": module(tmp_path, "PyImport_ImportModule", strings=strings)}
+    tag = f"cp310-abi3-{PLATFORM}"
+    check([wheel("app", files, init=INIT, requires=["numpy"], tag=tag)], *expected)
+
+
 def test_numpy_1_itself_is_no_risk(wheel, check, numpy_users):
     files = {"numpy/_C.abi3.so": numpy_users[1]}
     check([wheel("numpy", files, init=INIT, version="1.26", tag=f"cp310-abi3-{PLATFORM}")])

@@ -6,19 +6,23 @@ from prodwheels.binary import FormatError
 from prodwheels.scan import search
 from prodwheels.wheelset.contents import Binary
 
-# NumPy's `import_array` is compiled into its user. It takes a capsule from a module that NumPy 2
-# renamed, and has the same complaint in every version.
-_CALLS = frozenset(("PyCapsule_GetPointer", "PyImport_ImportModule"))
-_COMPLAINT = "module compiled against ABI version"
-_NEW_MODULE = "numpy._core._multiarray_umath"
+# NumPy's `import_array` is compiled into its user, with the same complaint in every version.
+_IMPORT_ARRAY = ("module compiled against ABI version",)
+# Old Cython need not call that, but compares the size of a dtype, which NumPy 2 changed.
+_CYTHON = ("numpy.core.multiarray failed to import", "size changed, may indicate binary")
+_SINCE_NUMPY_2 = "numpy._core"
 
 
 def numpy_abi(binary: Binary, file: IO[bytes]) -> int:
     """1 or 2, or 0 if it does not use NumPy's C API."""
     try:
-        if not binary.symbols or not _CALLS.issubset(s.name for s in binary.symbols.undefined()):
+        calls = binary.symbols.undefined() if binary.symbols else ()
+        if all(symbol.name != "PyImport_ImportModule" for symbol in calls):
             return 0
-        found = search.find_all(search.constant_chunks(file, binary.elf), (_COMPLAINT, _NEW_MODULE))
+        wanted = (*_IMPORT_ARRAY, *_CYTHON, _SINCE_NUMPY_2)
+        found = search.find_all(search.constant_chunks(file, binary.elf), wanted)
     except FormatError:
         return 0  # The scan tells of damage.
-    return 0 if _COMPLAINT not in found else 2 if _NEW_MODULE in found else 1
+    if not (found.issuperset(_IMPORT_ARRAY) or found.issuperset(_CYTHON)):
+        return 0
+    return 2 if _SINCE_NUMPY_2 in found else 1
