@@ -62,9 +62,8 @@ class Site:
 
     def after(self, fix, *arguments, env=None):
         """The problems that are left once a shell has run the fix, just as it was given."""
-        command = fix.split("`")[1] if "`" in fix else fix
         env = {"PIP_NO_INDEX": 1, **(env or {})}
-        left = run("bash", "-c", f"{{ {command}; }} >&2 && env -0", env=env).stdout
+        left = run("bash", "-c", f"{{ {fix}; }} >&2 && env -0", env=env).stdout
         variables = dict(line.split("=", 1) for line in left.split("\0") if line)
         with mock.patch.dict(os.environ, variables, clear=True):
             return self.doctor(*arguments, status=None)

@@ -3,7 +3,6 @@
 import shutil
 import sys
 import sysconfig
-import tarfile
 
 import pytest
 
@@ -60,13 +59,6 @@ def test_a_cxx_abi_mismatch_names_the_macro_and_both_files(site, abi):
     assert "core/libcore.so (core 2.0) has c10::fail(std::" in text
 
 
-BACKEND = """
-import glob, shutil
-def build_wheel(folder, *_):
-    return shutil.copy(glob.glob("*.whl")[0], folder).rpartition("/")[2]
-"""
-
-
 @pytest.mark.parametrize("pinned", [True, False])
 def test_a_library_built_for_another_version_of_its_dependency(site, pinned):
     def versions(folder, type_):
@@ -75,7 +67,7 @@ def test_a_library_built_for_another_version_of_its_dependency(site, pinned):
         return core, cxx(folder / "libapp.so", header + "int n = at::ones(1);", core, TO_CORE)
 
     old_core, old_app = versions(site.folder / "old", "int")
-    new_core, new_app = versions(site.folder / "new", "long")
+    new_core, _ = versions(site.folder / "new", "long")
     # As torchvision does, it hides the loader's error, and fails in other words.
     init = f"{HIDES_THE_ERROR}else:\n    nms = 1\nnms"
     install_pair(site, new_core, old_app, init, "core==1.0" if pinned else "core")
@@ -86,19 +78,11 @@ def test_a_library_built_for_another_version_of_its_dependency(site, pinned):
         "_ZN2at4onesEl: it was built for another version of core"
     )
     site.offer("core", {"core/libcore.so": old_core})
-    source = site.folder / "app-1.0"
-    rebuilt = site.offer("app", {"app/__init__.py": init, "app/libapp.so": new_app})
-    source.mkdir()
-    shutil.copy(rebuilt, source)
-    (source / "backend.py").write_text(BACKEND)
-    (source / "pyproject.toml").write_text(
-        '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]'
-    )
-    with tarfile.open(rebuilt.with_name("app-1.0.tar.gz"), "w:gz") as sdist:
-        sdist.add(source, source.name)
     fix = problems["import-raised"]["fix"]
-    assert fix.endswith("core==1.0" if pinned else "--no-binary=app app==1.0`")
-    assert site.after(fix, "app") == {}
+    if pinned:
+        assert site.after(fix, "app") == {}
+    else:
+        assert fix.startswith("Install the app that was made for core 2.0, or the core that")
 
 
 def test_a_hidden_failure_is_a_warning_and_a_failed_dlsym_is_nothing(site):

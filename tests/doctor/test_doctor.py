@@ -52,6 +52,12 @@ def test_a_library_that_is_installed_but_out_of_reach_is_told_apart(site):
     assert site.after(problem["fix"], env=env) == {}
 
 
+def test_no_search_path_is_advised_for_a_copy_under_another_name(site):
+    site.install_stack(flags=())
+    site.install("rocm-runtime", {"gpu_runtime/libgpu.0a1b.so.1": site.folder / "libgpu.so.1"})
+    assert site.doctor(status=1)["missing-library"]["fix"].startswith("No installed wheel has it")
+
+
 def test_versions_that_disagree_and_requirements_that_are_absent(site):
     site.install_stack(runtime_version="2.0")
     problem = site.doctor(status=1)["version-conflict"]

@@ -2,7 +2,6 @@
 
 import argparse
 from collections.abc import Iterator
-from itertools import groupby
 from typing import TYPE_CHECKING
 
 from prodwheels import api
@@ -61,10 +60,12 @@ def _render(diagnosis: "Diagnosis", console: "Console", verbose: bool) -> None:
 
 
 def _libraries(report: "ModuleReport", verbose: bool) -> Iterator[Line]:
-    """Each library, or of many, those that come from no wheel or have another copy."""
+    """Each library, or of many, those that have another copy or that wheels take from outside."""
     shown = list(report.libraries)
     if not verbose and len(shown) > _MOST_LIBRARIES:
-        shown = [one for one in shown if one.other_copies or not one.distribution]
+        of_wheels = tuple(f" {one.name}" for one in shown if one.distribution)
+        borrowed = [one for one in shown if not one.distribution and one.why.endswith(of_wheels)]
+        shown = [one for one in shown if one.other_copies or one in borrowed]
         shown = sorted(shown, key=lambda one: not one.other_copies)[:_MOST_LIBRARIES]
     for library in shown:
         yield Line(f"  {library.name}: {library.path} ({library.why})")
@@ -76,15 +77,18 @@ def _libraries(report: "ModuleReport", verbose: bool) -> Iterator[Line]:
 def _problems(report: "ModuleReport") -> Iterator[Line]:
     """Each cause, and after the causes that share it, their fix."""
     from prodwheels.cli.findings import STYLES
-    from prodwheels.wheelset.findings import group_findings
+    from prodwheels.wheelset.findings import Entry, group_findings
 
     entries = group_findings(report.problems)
-    for fix, sharing in groupby(entries, key=lambda entry: entry.fix):
+    by_fix: dict[tuple[str, str], list[Entry]] = {}
+    for entry in entries:
+        by_fix.setdefault((entry.severity, entry.fix), []).append(entry)
+    for (_, fix), sharing in by_fix.items():
         yield Line("")
         for entry in sharing:
             label = f"{entry.severity} {entry.code}"
             yield Line(f"{label}: {entry.text}", label, STYLES[entry.severity])
-        is_command = not fix[:1].isupper() or "`" in fix
+        is_command = not fix[:1].isupper()
         yield Line(f"  fix: {fix}", is_rigid=is_command)
     if not entries:
         yield Line("No problem found.")

@@ -21,7 +21,7 @@ def whole_page(entries: Sequence[Entry]) -> Page:
     """Every entry, with each of its places, messages and fixes."""
     findings = [finding for entry in entries for finding in entry.findings]
     messages = dict(zip(findings, demangled(f.message for f in findings), strict=True))
-    lines = []
+    lines: list[Line] = []
     for entry in entries:
         is_lone = len(entry.findings) == 1
         text = messages[entry.findings[0]] if is_lone else entry.text

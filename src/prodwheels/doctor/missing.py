@@ -96,13 +96,13 @@ def _findings(
     run: ImportRun, needers: _Needers, severity: Severity, when: str = ""
 ) -> Iterator[Finding]:
     """One finding for the names that one fix brings."""
-    drivers, deleted, installed = _driver_libraries(), _deleted(run), run.replay.installed
+    drivers, deleted = _driver_libraries(), _deleted(run)
     kinds: dict[str, list[str]] = {}
     for name in sorted(needers):
         kind = (
             "driver" if name in drivers
             else "deleted" if name in deleted
-            else "unreachable" if name in installed
+            else "unreachable" if _provider(run, name)
             else "absent"
         )  # fmt: skip
         kinds.setdefault(kind, []).append(name)
@@ -116,7 +116,7 @@ def _findings(
         elif kind == "deleted":
             fix = reinstall(run.survey, (deleted[name] for name in names))
         elif kind == "unreachable":
-            found = [_provider(run, name) for name in names]
+            found = [one for name in names if (one := _provider(run, name))]
             owners = listing(owner.name for one in found if (owner := run.owner(one)))
             message += f". The copy in {owners} is where no RPATH or preload leads the loader"
             fix = _lead_to(run, found)
@@ -129,16 +129,21 @@ def _findings(
         )
 
 
-def _provider(run: ImportRun, name: str) -> Library:
-    copies = run.replay.installed[name]
-    return next((one for one in copies if run.owner(one) in run.stack.distributions), copies[0])
+def _provider(run: ImportRun, name: str) -> Library | None:
+    """An installed copy that a search path could lead to, as none can to a renamed file."""
+    copies = [
+        one
+        for one in run.replay.installed.get(name, ())
+        if os.path.exists(f"{os.path.dirname(one.path)}/{name}")
+    ]
+    return min(copies, key=lambda one: run.owner(one) not in run.stack.distributions, default=None)
 
 
 def _lead_to(run: ImportRun, found: list[Library]) -> str:
     """Put their folders on LD_LIBRARY_PATH, and those of what they cannot find in turn."""
     for library in found:
         names = (link.name for link in run.replay.rehearse(library).missing)
-        more = (_provider(run, name) for name in names if name in run.replay.installed)
+        more = (one for name in names if (one := _provider(run, name)))
         found += [one for one in dict.fromkeys(more) if one not in found]
     folders = (*(os.path.dirname(one.path) for one in found), *library_path(os.environ))
     return set_variables({"LD_LIBRARY_PATH": ":".join(dict.fromkeys(folders))})

@@ -7,7 +7,6 @@ from itertools import islice
 
 from prodwheels import manylinux
 from prodwheels.binary import FormatError
-from prodwheels.doctor.commands import pip_install
 from prodwheels.doctor.libraries import is_part_of_every_process
 from prodwheels.doctor.run import ImportRun
 from prodwheels.linkage import Library
@@ -156,11 +155,9 @@ def _match(run: ImportRun, library: Library, provider: Library) -> str:
     name, theirs = _name(run, library), _name(run, provider)
     if not owner or not supplier or owner is supplier:
         return f"Use the version of {theirs} that {name} was built for."
-    flags = ("--force-reinstall", "--no-deps", "--no-cache-dir", "--no-build-isolation")
-    rebuild = pip_install(run.survey, [owner], *flags, f"--no-binary={name}", owner.pin)
     return (
         f"Install the {name} that was made for {theirs} {supplier.version}, or the {theirs} that "
-        f"this one was made for. If it has an sdist, this compiles it again: `{rebuild}`"
+        f"this one was made for, or compile {name} here with pip's --no-build-isolation."
     )
 
 
