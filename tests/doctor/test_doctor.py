@@ -101,6 +101,7 @@ def test_a_library_that_takes_the_process_down_is_named(site, when, does, code, 
     problem = site.doctor(*timeout, status=1)[code]
     assert f"libgpu.so.1 {said}" in problem["message"]
     assert "pip install" not in problem["fix"]
+    assert ("--timeout" in problem["fix"]) == (code == "import-hung")
 
 
 def test_an_amd_gpu_with_no_kernels_installed(site):

@@ -62,7 +62,7 @@ def examine(
 
 def _drivers(gpus: Sequence[Target]) -> dict[Target, str]:
     """The driver's version for each of the GPUs that this machine has. Others have another."""
-    drivers = {}
+    drivers: dict[Target, str] = {}
     for backend in dict.fromkeys(gpu.backend for gpu in gpus):
         if version := vendor(backend).driver_version():
             here = {gpu.base for gpu in vendor(backend).targets_to_advise_on()}

@@ -94,6 +94,9 @@ def _symptom(run: ImportRun) -> tuple[str, str]:
             return "", f"Install the package that has {top}, or check --python."
         if f"{run.module}.".startswith(f"{absent[1]}."):
             return "", f"Check the name: this version of {top} has no such module."
+    if trace.outcome == "hung":
+        driver = "check the GPU driver, and " if backends_of(run.replay.loaded) else ""
+        return "", f"If this machine is only slow, raise --timeout. Otherwise {driver}{report}"
     if library and backends_of([library]):
         return "", f"Check the GPU driver. If that works, {report}"
     return "", f"No file that it used is damaged, so try another release, and {report}"

@@ -18,7 +18,9 @@ def breaking_variables(run: ImportRun) -> list[Finding]:
     """The entries of LD_LIBRARY_PATH and LD_PRELOAD without which a failed import works."""
     brought: dict[_Entry, list[Library]] = {}
     for library in run.replay.mapped:
-        if entry := _entry_of(run, library):
+        # A slow import may end the second time for no other reason than warm caches.
+        is_suspect = run.trace.outcome != "hung" or _beaten(run, library)
+        if is_suspect and (entry := _entry_of(run, library)):
             brought.setdefault(entry, []).append(library)
     # A folder that holds a rival to a wheel's library is the likeliest.
     entries = sorted(brought, key=lambda e: not any(_beaten(run, one) for one in brought[e]))
