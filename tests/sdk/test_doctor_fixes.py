@@ -32,6 +32,8 @@ def test_the_advised_command_cures(own, sdk, tmp_path, harm):
         own.relabel("rocm_sdk_libraries", "6.4.3")
         (metadata,) = own.site.glob("rocm_sdk_libraries-*/METADATA")
         metadata.write_text("Metadata-Version: 2.1\nName: rocm-sdk-libraries\nVersion: 6.4.3\n")
+        record = metadata.with_name("RECORD")
+        record.write_text(record.read_text().replace(sdk.report["version"], "6.4.3"))
     elif harm == "deleted file":
         (own.core / "lib/libamd_comgr.so.3").unlink()
     else:
