@@ -27,7 +27,7 @@ def _parser() -> argparse.ArgumentParser:
     init = commands.add_parser("init", help="assemble the devel root now")
     init.add_argument("--quiet", action="store_true", help="print nothing")
     test = commands.add_parser("test", help="load every library and run the tools; needs no GPU")
-    doctor = commands.add_parser("doctor", help="say what is wrong, and how to mend it")
+    doctor = commands.add_parser("doctor", help="say what is wrong, and how to fix it")
     doctor.add_argument("--json", action="store_true", help="print one JSON object")
     for command in (test, doctor):
         command.add_argument(

@@ -128,7 +128,7 @@ def _links(package: Path) -> tuple[dict[str, str], set[str]]:
                 return dict(listed["links"]), set(listed.get("core_only", ()))
     raise ImportError(
         f"{package} is damaged, or belongs to another SDK. "
-        f"Mend it with: pip install --force-reinstall rocm-sdk-devel=={wanted}"
+        f"Fix it with: pip install --force-reinstall rocm-sdk-devel=={wanted}"
     )
 
 

@@ -114,7 +114,7 @@ def compare_version(folder: str, distribution: str, wanted: str) -> None:
     if found and wanted not in (found, found.partition("+")[0]):
         warn_once(
             f"{distribution} {wanted} is needed, but {found} is installed. "
-            f"Mend it with: pip install {distribution}=={wanted}"
+            f"Fix it with: pip install {distribution}=={wanted}"
         )
 
 

@@ -31,7 +31,7 @@ def repair(
     local_version: str | None = None,
     progress: Progress | None = None,
 ) -> RepairResult:
-    """Give one wheel its preload shim, search paths, pins and true tag."""
+    """Give one wheel its preload shim, search paths, pins and platform tag."""
     with api_call(progress) as reporter:
         (wheel,) = arguments.exactly(1, wheels, "one wheel")
         folders = arguments.paths(graft_from)

@@ -73,7 +73,10 @@ def entry_problems(entries: Sequence[Member]) -> Iterator[ArchiveProblem]:
 
 
 def header_problems(fd: int, directory: Directory) -> Iterator[ArchiveProblem]:
-    """Streaming installers read the local headers and others the directory: both must agree."""
+    """Compare each member's local header with the directory.
+
+    Streaming installers read the local headers and others the directory: both must agree.
+    """
     expected: int | None = 0
     for entry in sorted(directory.entries, key=attrgetter("offset")):
         if expected not in (None, entry.offset):

@@ -12,7 +12,10 @@ _NO_GAIN = 0.995
 
 
 def deflate_chunk(data: bytes, window: bytes, last: bool) -> bytes:
-    """`window` is the end of the previous chunk, which this one may refer back into."""
+    """Compress one chunk of a member.
+
+    `window` is the end of the previous chunk, which this one may refer back into.
+    """
     level = _STORE if _is_incompressible(data) else _LEVEL
     # A fresh compressor: the bytes then do not depend on which thread had which chunk.
     compressor = zlib_ng.compressobj(level, wbits=-zlib_ng.MAX_WBITS, zdict=window)
@@ -21,7 +24,10 @@ def deflate_chunk(data: bytes, window: bytes, last: bool) -> bytes:
 
 
 def _is_incompressible(data: bytes) -> bool:
-    """Compressed GPU code is a third of torch. Telling takes a tenth of the time of trying."""
+    """Whether a chunk is not worth compressing.
+
+    Compressed GPU code is a third of torch. Telling takes a tenth of the time of trying.
+    """
     return (
         len(data) > 4 * _SAMPLE_BYTES
         and not _shrinks(data[:_SAMPLE_BYTES])
@@ -35,7 +41,10 @@ def _shrinks(data: bytes) -> bool:
 
 
 def _repeats(data: bytes) -> bool:
-    """ISA-L's small hash table misses noise that recurs far back in the window."""
+    """Whether a chunk repeats what came before it.
+
+    ISA-L's small hash table misses noise that recurs far back in the window.
+    """
     return any(
         data.find(data[at : at + _MATCH_BYTES], max(0, at - WINDOW_BYTES), at) >= 0
         for at in range(_SAMPLE_BYTES, len(data) - _MATCH_BYTES, _SAMPLE_BYTES)

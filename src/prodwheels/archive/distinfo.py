@@ -41,12 +41,12 @@ def wheel_filename(name: str, version: str, tags: Iterable[str], build: str = ""
 
 
 def metadata_text(name: str, version: str, fields: Iterable[tuple[str, str]] = ()) -> str:
-    """METADATA. `fields` are further headers, such as `("Requires-Dist", "numpy")`."""
+    """The text of METADATA. `fields` are more headers, such as `("Requires-Dist", "numpy")`."""
     return _headers([("Metadata-Version", "2.4"), ("Name", name), ("Version", version), *fields])
 
 
 def wheel_text(tags: Iterable[str], *, purelib: bool = False) -> str:
-    """WHEEL. Each tag is whole, such as `py3-none-any`."""
+    """The text of WHEEL. Each tag is whole, such as `py3-none-any`."""
     expanded = sorted({str(tag) for text in tags for tag in parse_tag(text)})
     return _headers(
         [

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def inflate(compressed: Iterable[bytes], chunk_bytes: int) -> Iterator[bytes]:
-    """Raises ValueError unless `compressed` is exactly one deflate stream."""
+    """Decompress a member. Raises ValueError unless `compressed` is exactly one deflate stream."""
     inflater = igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_DEFLATE)
     source = iter(compressed)
     try:

@@ -126,8 +126,9 @@ class WheelReader:
         return [ArchiveProblem(name, fault) for name, fault in faults if fault]
 
     def refuse_unsafe_members(self) -> None:
-        """Raise for links, duplicate or escaping names and the like, which no rewrite mends."""
-        for problem in chain(audit.entry_problems(self._directory.entries), self._wheel_problems()):
+        """Raise for links, duplicate or escaping names and the like, which no rewrite fixes."""
+        problems = chain(audit.entry_problems(self._directory.entries), self._wheel_problems())
+        if problem := next(problems, None):
             raise DamagedArchive(self.path, problem)
 
     def chunks(self, member: Member | str, *, verify: bool = False) -> Iterator[bytes]:

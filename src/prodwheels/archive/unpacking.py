@@ -11,7 +11,10 @@ _ZEROS = bytes(1 << 20)
 
 
 def batches(members: Iterable[Member]) -> Iterator[list[Member]]:
-    """Small members go in groups: a task for each costs more than reading it."""
+    """Divide members into tasks.
+
+    Small members go in groups: a task for each costs more than reading it.
+    """
     batch, size = [], 0
     for member in sorted(members, key=lambda member: -member.size):
         batch.append(member)
@@ -22,7 +25,7 @@ def batches(members: Iterable[Member]) -> Iterator[list[Member]]:
 
 
 def write_sparsely(chunks: Iterable[bytes], file: IO[bytes]) -> None:
-    """Zeros are left as holes, so that a bomb does not fill the disk."""
+    """Write chunks to a file. Zeros are left as holes, so that a bomb does not fill the disk."""
     for chunk in chunks:
         if chunk == _ZEROS:
             file.seek(len(chunk), os.SEEK_CUR)

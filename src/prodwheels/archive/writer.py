@@ -32,7 +32,9 @@ from prodwheels.machine import usable_cores
 
 
 class WheelWriter:
-    """Members are stored in the order added; RECORD is written last, and replaces any given.
+    """Writes a wheel.
+
+    Members are stored in the order added; RECORD is written last, and replaces any given.
 
     `dist_info` is the name that the file's name implies for that folder. Use from one thread.
     """
@@ -71,7 +73,10 @@ class WheelWriter:
             self._add(name, io.BytesIO(data), len(data), mode)
 
     def add_file(self, name: str, path: Path, *, mode: int | None = None) -> None:
-        """Links are followed. The file is read before this returns, and may then be deleted."""
+        """Add a file from disk.
+
+        Links are followed. The file is read before this returns, and may then be deleted.
+        """
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise InputError(
@@ -157,7 +162,10 @@ class WheelWriter:
 
 
 def refuse_beyond_limits(wheel: str, members: int, total: int, name: str, size: int) -> None:
-    """`name` is the last of `members`. What we would refuse to read, we do not write."""
+    """Raise an error if the wheel has outgrown the reader's limits.
+
+    `name` is the last of `members`. What we would refuse to read, we do not write.
+    """
     if size > MAX_MEMBER_BYTES:
         fault = f"{name} has {size >> 30} GiB: the limit is {MAX_MEMBER_BYTES >> 30}"
     elif total > MAX_WHEEL_BYTES:

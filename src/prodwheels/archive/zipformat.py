@@ -49,7 +49,10 @@ def extra_fields(extra: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 def local_header(member: Member, stamp: int, wide: bool) -> bytes:
-    """`wide` is decided before the data is compressed, so that the length never changes."""
+    """A member's local header.
+
+    `wide` is decided before the data is compressed, so that the length never changes.
+    """
     name = member.name.encode()
     sizes = (MAX32, MAX32) if wide else (member.compressed_size, member.size)
     extra = _zip64_field([member.size, member.compressed_size] if wide else [])

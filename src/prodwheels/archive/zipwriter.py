@@ -49,7 +49,10 @@ class ZipWriter:
         self._directory: list[bytes] = []
 
     def add(self, name: str, mode: int, size: int, chunks: Iterable[bytes]) -> None:
-        """`chunks` must hold `size` bytes in all, and none may be empty."""
+        """Compress and add a member.
+
+        `chunks` must hold `size` bytes in all, and none may be empty.
+        """
         entry = _Entry(Member(name, size, mode, 0, 0, zf.DEFLATED if size else zf.STORED, 0))
         window, crc, left = b"", 0, size
         for chunk in chunks:
@@ -63,7 +66,7 @@ class ZipWriter:
             self._enqueue(_Piece(entry, b"", 0, True))
 
     def add_raw(self, member: Member, chunks: Iterable[bytes]) -> None:
-        """`chunks` are already compressed, as `member` describes."""
+        """Add a member as it is. `chunks` are already compressed, as `member` describes."""
         entry, left = _Entry(member), member.compressed_size
         for chunk in chunks if left else [b""]:
             left -= len(chunk)

@@ -38,7 +38,7 @@ class BundleEntry:
 
     @property
     def target(self) -> str:
-        """As in gfx90a:xnack-, or amdgcnspirv; empty for the host's placeholder entry."""
+        """The GPU, as in gfx90a:xnack- or amdgcnspirv; empty for the host's placeholder entry."""
         if self.id.startswith("host-"):
             return ""
         match = _GFX.search(self.id)

@@ -137,7 +137,10 @@ def read_elf(file: IO[bytes]) -> Elf:
 
 
 def _is_debug_file(elf: Elf) -> bool:
-    """objcopy --only-keep-debug keeps the headers of the code that it drops."""
+    """Whether a file holds only debug information.
+
+    objcopy --only-keep-debug keeps the headers of the code that it drops.
+    """
     return any(s.name in (".text", ".dynamic") and s.type == SHT_NOBITS for s in elf.sections)
 
 

@@ -158,7 +158,10 @@ def read_sections(image: Region, header: Header) -> tuple[Section, ...]:
 
 
 def decode(name: bytes) -> str:
-    """Names end up in messages, where they must not steer the terminal."""
+    """Decode a name, escaping control characters.
+
+    Names end up in messages, where they must not steer the terminal.
+    """
     text = name.decode("utf-8", "backslashreplace")
     if text.isprintable():
         return text

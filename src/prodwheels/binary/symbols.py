@@ -110,7 +110,10 @@ class Symbols:
 
 
 def read_symbols(file: IO[bytes], elf: Elf, allowance: ParseBudget | None = None) -> Symbols:
-    """Raises FormatError for damaged tables, here or while they are decoded."""
+    """Read the dynamic symbols.
+
+    Raises FormatError for damaged tables, here or while they are decoded.
+    """
     image = Region.whole(file)
     header, allowance = read_header(image), allowance or ParseBudget(image.size)
     dynamic = Dynamic(image, header, elf.segments)

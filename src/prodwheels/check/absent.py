@@ -53,7 +53,10 @@ def _is_absent(install: Install, wheel: WheelReport, name: str) -> bool:
 def _opened_but_none_shipped(
     install: Install, wheel: WheelReport, package: Package
 ) -> Iterator[Finding]:
-    """However the path is found, a platform wheel that wraps a library must hold a library."""
+    """Report a wheel that opens a library of its own and holds none.
+
+    However the path is found, a platform wheel that wraps a library must hold a library.
+    """
     own = [library for library in install.libraries[wheel] if not expected.is_grafted(library.name)]
     # An opener may be passed on as a value, so its name is enough here.
     openers = {p: t for p, t in wheel.sources.items() if _OPENER.search(t) and not is_test(p)}

@@ -119,7 +119,10 @@ class Claims:
         return [t for t in usual if all(other.cover(t).status != "none" for other in others)]
 
     def _sdks_claims(self, own: Sequence[GpuCodeFile]) -> dict[WheelReport, list[Target]]:
-        """With no package, the libraries are the product: it is for the GPUs that half have."""
+        """The GPUs that a set with no package claims.
+
+        With no package, the libraries are the product: it is for the GPUs that half have.
+        """
         claims = {}
         for wheel, files in self._of_each_wheel(own).items():
             # Neither an optional part nor one plug-in is meant for all that the wheel serves.

@@ -60,7 +60,7 @@ def _is_reused(process: Process, library: Library) -> bool:
 
 
 def _are_copies(clash: Clash) -> bool:
-    """Two copies of one library are `duplicate-library`'s business."""
+    """Whether two libraries are copies of one, which `duplicate-library` reports."""
     names = (clash.library.name, clash.owner.name)
     return len(set(map(stem_of, names))) == 1 or all(map(unique_runtime, names))
 

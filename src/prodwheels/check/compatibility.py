@@ -30,7 +30,10 @@ def check_compatibility(by_name: _ByName) -> Iterator[Finding]:
 
 
 def _strangers(by_name: _ByName, told: set[frozenset[str]]) -> Iterator[Finding]:
-    """Distributions that do not require each other may be in one folder by chance."""
+    """Warn of unrelated wheels that cannot be installed together.
+
+    Distributions that do not require each other may be in one folder by chance.
+    """
     conflicts: dict[str, set[str]] = {name: set() for name in by_name}
     for one, other in combinations(by_name, 2):
         if {one, other} not in told and not _any_pair_fits(by_name[one], by_name[other]):
@@ -67,7 +70,10 @@ def _platform(wheel: WheelReport) -> str:
 
 
 def check_even_requirements(by_name: _ByName) -> Iterator[Finding]:
-    """uv and Poetry read one wheel's METADATA, and apply it to all wheels of that version."""
+    """Warn where one version's wheels differ in their requirements.
+
+    uv and Poetry read one wheel's METADATA, and apply it to all wheels of that version.
+    """
     for wheels in by_name.values():
         # A local label makes another version, which is locked by itself.
         releases: dict[Version, list[WheelReport]] = {}

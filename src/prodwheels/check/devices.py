@@ -13,7 +13,7 @@ from prodwheels.wheelset.requirements import extras_of
 
 
 def check_device_wheels(install: Install, targets: Sequence[Target]) -> Iterator[Finding]:
-    """Kernels that are in the set do no good unless pip installs them."""
+    """Report kernels that are in the set, but that pip would not install."""
     devices = [w for w in install.wheels if is_device_wheel(install, w)]
     if not devices:
         return

@@ -56,7 +56,7 @@ def _unlinked(
     symbols = install.binary_of[library].symbols
     linked = {link.name for link in use.load.links} | use.process.global_externals
     linked |= {_BRINGS[name] for name in linked if name in _BRINGS}
-    # A version that is too new is the tag's fault, which linking would not mend.
+    # A version that is too new is the tag's fault, which linking would not fix.
     names = [
         symbol.name
         for symbol in (symbols.undefined() if symbols else ())

@@ -21,7 +21,7 @@ __all__ = ["ImportSimulation", "Process", "Use"]
 
 
 class ImportSimulation:
-    """`uses` holds every load that was tried, and `findings` the preloads that cannot work.
+    """Simulates each import. `uses` has every load, and `findings` the preloads that fail.
 
     A strict one counts only the imports and preloads that are plain to see, and excuses no file.
     """

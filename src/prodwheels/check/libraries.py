@@ -196,7 +196,10 @@ def _dlopen_names(simulation: ImportSimulation) -> Iterator[Finding]:
 
 
 def _can_open_libraries(install: Install, library: Library) -> bool:
-    """It calls dlopen, or a helper in its wheel does: one that it links, or another module."""
+    """Whether a library can open others.
+
+    It calls dlopen, or a helper in its wheel does: one that it links, or another module.
+    """
     helpers = (
         other
         for other in install.libraries[install.wheel_of[library]]

@@ -34,7 +34,10 @@ def _stack(install: Install, library: Library, in_use: Container[Library]) -> It
 
 
 def _cpu_level(install: Install, wheel: WheelReport, library: Library) -> Iterator[Finding]:
-    """auditwheel refuses a needed level too. It works for most users, so it only warns."""
+    """Warn of code that needs a newer CPU than the tag promises.
+
+    auditwheel refuses a needed level too. It works for most users, so it only warns.
+    """
     elf, promise = library.elf, oldest_glibc(wheel)
     if not promise and wheel.variant.systems != {"musl"}:
         return

@@ -26,7 +26,10 @@ _MAX_EAGER = 300  # Libraries are opened near the top, and torch imports a thous
 
 
 class Modules:
-    """Names are dotted. A module that is absent, damaged or beyond the limits is empty."""
+    """A wheel's Python modules and their imports.
+
+    Names are dotted. A module that is absent, damaged or beyond the limits is empty.
+    """
 
     def __init__(self, wheel: WheelReport) -> None:
         self._wheel = wheel
@@ -83,7 +86,7 @@ class Modules:
     def absolute(self, importer: str, base: str) -> str:
         if not (level := len(base) - len(base.lstrip("."))):
             return base
-        parts = importer.split(".") + ["__init__"] * self._is_package(importer)
+        parts = importer.split(".") + (["__init__"] if self._is_package(importer) else [])
         return ".".join(filter(None, (*parts[:-level], base[level:])))
 
     @cached_property

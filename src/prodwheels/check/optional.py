@@ -91,7 +91,10 @@ class Weigher:
         return False
 
     def _is_optional_module(self, wheel: WheelReport, use: Use) -> bool:
-        """Its import is guarded, or the package first looks for it or its needs as libraries."""
+        """Whether a package works without an extension module.
+
+        Its import is guarded, or the package first looks for it or its needs as libraries.
+        """
         package, path = self._packages[wheel], use.library.path
         names = (posixpath.basename(path), *(link.name for link in use.load.missing))
         return any(map(package.looks_for, names)) or package.is_optional(module_name(path))

@@ -73,9 +73,7 @@ def check_budgets(wheels: Sequence[WheelReport], budgets: Mapping[str, int]) -> 
                 )
         if not matched:
             message = f"the budget for '{glob}' matches no wheel and no file, so it guards nothing"
-            yield Finding(
-                "size-budget", "warning", "", "", message, "Mend the pattern, or drop it."
-            )
+            yield Finding("size-budget", "warning", "", "", message, "Fix the pattern, or drop it.")
 
 
 def _only(wheels: Sequence[WheelReport]) -> str:

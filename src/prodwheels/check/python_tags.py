@@ -48,7 +48,10 @@ def _tag(wheel: WheelReport) -> str:
 def _file_names(
     install: Install, wheel: WheelReport, modules: list[Library], claimed: Collection[Python]
 ) -> Iterator[Finding]:
-    """Python passes over a module whose suffix names another version."""
+    """Report modules that are named for another Python.
+
+    Python passes over a module whose suffix names another version.
+    """
     builds: dict[str, dict[Python | None, Library]] = {}
     for module in modules:
         builds.setdefault(module_name(module.path), {})[_named_python(module)] = module
@@ -77,7 +80,10 @@ def _file_names(
 
 
 def _is_in_a_package(stem: str, paths: Container[str]) -> bool:
-    """False for a file in a package's data folder. Namespaces are only at the top."""
+    """Whether a file can be imported.
+
+    False for a file in a package's data folder. Namespaces are only at the top.
+    """
     parts = stem.split("/")
     inits = ["/".join((*parts[:depth], "__init__.py")) in paths for depth in range(1, len(parts))]
     return inits == sorted(inits)

@@ -42,7 +42,7 @@ def _fault(
     accepted = [other for other in candidates if need.accepts(other.version)]
     if _is_a_matter_of_version(need, candidates):
         have = listing(other.version for other in candidates)
-        return f"but the set has {need.name} {have}", "Build the two together, or mend the pin."
+        return f"but the set has {need.name} {have}", "Build the two together, or fix the pin."
     fits = any(wheel.variant.installs_beside(other.variant) for other in accepted)
     if accepted and not fits and need.is_optional:  # Otherwise it is `incompatible-wheels`.
         others = listing(other.path.name for other in accepted)
@@ -52,7 +52,7 @@ def _fault(
         fix = "Add that wheel: a release that lacks a part cannot be installed."
         return "which is not in the set", fix
     if accepted and (unknown := need.wanted_extras - extras_of(accepted[0])):
-        fix = "Mend the name, or add the extra: pip only warns, and installs without it."
+        fix = "Fix the name, or add the extra: pip only warns, and installs without it."
         return f"but {need.name} has no extra '{min(unknown)}'", fix
     return None
 
@@ -62,7 +62,10 @@ def _is_a_matter_of_version(need: Dependency, candidates: Sequence[WheelReport])
 
 
 def _asked_through(install: Install, wheel: WheelReport) -> list[tuple[WheelReport, str]]:
-    """Only a strict check asks for every extra, and not for those of a third party's supplier."""
+    """The wheels and extras that installing a wheel asks for.
+
+    Only a strict check asks for every extra, and not for those of a third party's supplier.
+    """
     every = install.strict and wheel not in install.suppliers
     return install.requested(wheel, None if every else ())
 

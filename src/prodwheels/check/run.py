@@ -170,7 +170,7 @@ def _opened_by_users(simulation: ImportSimulation) -> set[Library]:
 
 
 def _invalid_requirement(wheel: WheelReport, line: str) -> Finding:
-    message, fix = f"pip cannot read its requirement {line!r}", "Mend it in the wheel's METADATA."
+    message, fix = f"pip cannot read its requirement {line!r}", "Fix it in the wheel's METADATA."
     return Finding("unresolved-requirement", "error", wheel.path.name, "", message, fix)
 
 

@@ -8,7 +8,10 @@ from prodwheels.wheelset.findings import Finding, listing
 
 
 def check_programs(wheel: WheelReport) -> Iterator[Finding]:
-    """Only a warning: a package may set the bit itself, where it may write."""
+    """Warn of programs with no execute bit.
+
+    Only a warning: a package may set the bit itself, where it may write.
+    """
     modes = {member.name: member.mode for member in wheel.members}
     for binary in wheel.binaries:
         is_native = binary.elf.machine in wheel.variant.architectures or not wheel.variant.systems

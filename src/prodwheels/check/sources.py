@@ -106,7 +106,7 @@ def _module_name(path: str) -> str:
 
 
 def _imported(nodes: list[ast.AST]) -> Iterator[str]:
-    """Dotted names. A relative one starts with a dot."""
+    """The dotted names that the nodes import. A relative one starts with a dot."""
     for node in nodes:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)

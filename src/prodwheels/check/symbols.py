@@ -64,7 +64,10 @@ def check_symbols(simulation: ImportSimulation) -> Iterator[Finding]:
 
 
 def _family(library: Library) -> str:
-    """Alternatives differ in a number: libops_torch28.so and libops_torch29.so."""
+    """The name that a library shares with its alternatives.
+
+    Alternatives differ in a number: libops_torch28.so and libops_torch29.so.
+    """
     folder, file = posixpath.split(library.path)
     return posixpath.join(folder, re.sub(r"\d+", "0", file))
 
@@ -83,7 +86,10 @@ def _will_be_met(simulation: ImportSimulation, failure: _Failure, has_alternativ
 
 
 def _references(install: Install, library: Library) -> Iterator[Symbol]:
-    """Symbols with a system library's version are the platform tag's business."""
+    """The undefined symbols to resolve.
+
+    Symbols with a system library's version are the platform tag's business.
+    """
     symbols = install.binary_of[library].symbols
     for symbol in symbols.undefined() if symbols else ():
         is_systems = symbol.library and manylinux.is_system_library(symbol.library)

@@ -18,7 +18,10 @@ _PYTHON = re.compile("_?Py")
 
 
 def may_define(externals: Iterable[str], symbol: str) -> bool:
-    """True also where it cannot be told, as for a library that is allowed or missing."""
+    """Whether a system library may define a symbol.
+
+    True also where it cannot be told, as for a library that is allowed or missing.
+    """
     return bool(_PYTHON.match(symbol)) or any(
         _may_define(name, symbol) for name in (*_ALWAYS, *externals)
     )

@@ -53,7 +53,10 @@ def oldest_glibc_reached(install: Install, wheel: WheelReport) -> Glibc:
 
 
 def oldest_glibc_in_use(install: Install) -> Glibc:
-    """No current build of Python runs on an older one, so only a strict check goes further back."""
+    """The oldest glibc that users are taken to have.
+
+    No current build of Python runs on an older one, so only a strict check goes further back.
+    """
     return _ANY_SYSTEM if install.strict else (2, 17)
 
 
@@ -74,7 +77,7 @@ def _foreign(
         return
     library = next((library for library in foreign if library in used), foreign[0])
     message = f"it is built for {library.elf.machine}, but the wheel is tagged {_platforms(wheel)}"
-    fix = "Give the wheel its true tag with `prodwheels repair`, or leave the file out."
+    fix = "Give the wheel the right platform tag with `prodwheels repair`, or leave the file out."
     if wheel.variant.is_linux or install.strict:
         is_error = not native  # Beside binaries of the right kind, it is meant for another machine.
     else:
@@ -98,7 +101,7 @@ def _other_libc(
         else:
             continue
         message = f"it is linked against {libc}, but the wheel is tagged {_platforms(wheel)}"
-        fix = f"Build it in a {image} image, or give the wheel its true tag."
+        fix = f"Build it in a {image} image, or give the wheel the right platform tag."
         yield install.finding("platform-tag", error_if(library in used), library, message, fix)
 
 
@@ -121,7 +124,10 @@ def _too_new_for_musl(
 def _only_on_some_systems(
     install: Install, native: list[Library], promised: Glibc, tag: str
 ) -> Iterator[Finding]:
-    """auditwheel refuses these too. They work for most users, so they only warn."""
+    """Warn of symbols that only some systems have.
+
+    auditwheel refuses these too. They work for most users, so they only warn.
+    """
     for library in native:
         unpromised = {
             symbol: name

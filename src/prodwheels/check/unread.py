@@ -12,13 +12,16 @@ _MODULES = (".pyd", "-darwin.so")
 
 
 def check_other_systems(install: Install) -> Iterator[Finding]:
-    """Beside a wheel for Linux, they are only data, as the launchers in setuptools are."""
+    """Announce Windows and macOS binaries as unchecked.
+
+    Beside a wheel for Linux, they are only data, as the launchers in setuptools are.
+    """
     is_linux = any(wheel.variant.is_linux for wheel in install.wheels)
     for wheel in install.wheels:
         for path, what in other_systems_in(wheel):
             if wheel.variant.is_linux and not wheel.binaries and path.endswith(_MODULES):
                 message = f"{what}, but the wheel is tagged for Linux, and has none for it"
-                fix = "Build the wheel on Linux, or give it its true tag."
+                fix = "Build the wheel on Linux, or give it the right platform tag."
                 yield Finding("platform-tag", "error", wheel.path.name, path, message, fix)
             elif not wheel.variant.is_linux and (wheel.variant.systems or not is_linux):
                 message = f"{what}, so its libraries, symbols and GPU code were not checked"

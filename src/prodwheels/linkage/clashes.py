@@ -69,7 +69,10 @@ def binds(reference: Symbol, definition: Symbol) -> bool:
 
 
 def strong_exports(symbols: Symbols | None, only: Container[str] | None = None) -> Iterator[Symbol]:
-    """Weak and unique symbols are C++'s inline functions and their statics, meant to be merged."""
+    """The exports that can clash.
+
+    Weak and unique symbols are C++'s inline functions and their statics, meant to be merged.
+    """
     try:
         for symbol in symbols.exported(only) if symbols else ():
             if symbol.binding == "global" and symbol.name not in _LINKER_SYMBOLS:

@@ -172,7 +172,10 @@ def search_folders(library: Library) -> list[str]:
 
 
 def _expanded(entries: Iterable[str], origin: str) -> Iterator[str]:
-    """Entries that depend on the working directory are left out: nobody can count on them."""
+    """The folders of a search path.
+
+    Entries that depend on the working directory are left out: nobody can count on them.
+    """
     for entry in entries:
         if entry.startswith("/") or is_relocatable(entry):
             yield _ORIGIN.sub(lambda _: origin, entry)

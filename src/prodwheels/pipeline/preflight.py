@@ -60,7 +60,7 @@ def check_targets(context: Context) -> list[Finding]:
         obstacle(
             f"{toolchain.compiler} ({variant.backend} {toolchain.version}) "
             f"cannot compile for {target}: {error}",
-            f"Mend the toolchain, or leave {target} out."
+            f"Fix the toolchain, or leave {target} out."
             if target.base in listed
             else f"Use another toolchain, or one of its targets: {' '.join(listed)}",
         )

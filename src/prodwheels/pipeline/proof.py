@@ -79,6 +79,6 @@ def check_set(context: Context, wheels: Sequence[Path]) -> list[Finding]:
         raise ProdwheelsError(
             f"the {variant.backend} wheels fail `check`, so none was delivered:\n"
             f"{bulleted(errors)}",
-            f"They are under {variant.folder}. Mend the cause and run the build again.",
+            f"They are under {variant.folder}. Fix the cause and run the build again.",
         )
     return findings

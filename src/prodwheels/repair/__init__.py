@@ -1,4 +1,4 @@
-"""Giving a wheel its preload shim, relative search paths, pins and true tag."""
+"""Giving a wheel its preload shim, relative search paths, pins and platform tag."""
 
 from prodwheels.repair.model import RepairOptions, RepairResult
 from prodwheels.repair.run import repair_wheel

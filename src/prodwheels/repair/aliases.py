@@ -39,7 +39,10 @@ def plan_aliases(
     needs: Mapping[Library, Mapping[str, Library]],
     preloaded: Container[str],
 ) -> Aliases:
-    """`wanted` maps each bare name to its library. `preloaded` are the shim's SONAMEs."""
+    """Plan the libraries that make bare names work.
+
+    `wanted` maps each bare name to its library. `preloaded` are the shim's SONAMEs.
+    """
     aliases, package = Aliases(), shim_package(distribution)
     for name, target in wanted.items():
         closure = dependencies_first([target], lambda library: needs[library].values())

@@ -57,7 +57,10 @@ class Hooks:
 
 
 class HookPlanner:
-    """`shared_files` are installed by other wheels too, so they must stay as they are."""
+    """Chooses the modules that import the shim.
+
+    `shared_files` are installed by other wheels too, so they must stay as they are.
+    """
 
     def __init__(
         self, reader: WheelReader, shim: str, shared_files: Container[str], for_rocm: bool
@@ -69,7 +72,10 @@ class HookPlanner:
         self._hooks = Hooks()
 
     def plan(self, clients: Collection[WheelBinary], dependencies: Container[Library]) -> Hooks:
-        """`dependencies` are the clients that another binary of the wheel brings in."""
+        """Plan the edits that make the shim run before each client loads.
+
+        `dependencies` are the clients that another binary of the wheel brings in.
+        """
         modules: set[str] = set()
         loader_unknown = not clients
         for own in clients:
@@ -96,7 +102,10 @@ class HookPlanner:
                     yield path
 
     def _outermost_package(self, path: str) -> str | None:
-        """Its `__init__.py` runs before anything under it is imported. Namespaces have none."""
+        """The outermost package above a file.
+
+        Its `__init__.py` runs before anything under it is imported. Namespaces have none.
+        """
         folder = ""
         for part in path.split("/")[:-1]:
             if not part.isidentifier():

@@ -9,7 +9,10 @@ from typing import Any
 
 @dataclass(frozen=True)
 class RepairOptions:
-    """`dlopen` and `global_libraries` hold short names (`amdhip64`) or SONAME globs."""
+    """The options of a repair.
+
+    `dlopen` and `global_libraries` hold short names (`amdhip64`) or SONAME globs.
+    """
 
     dlopen: tuple[str, ...] = ()  # Preloaded though no DT_NEEDED names them. Each must exist.
     global_libraries: tuple[str, ...] = ()  # Preloaded with RTLD_GLOBAL, where they exist.

@@ -27,7 +27,10 @@ def pins_for(
 def _rocm_pins(
     sdk: list[Provider], given: Sequence[Provider], own: Sequence[WheelBinary]
 ) -> list[str]:
-    """Through `rocm`, which knows the names of its parts in each of AMD's layouts."""
+    """The pins on ROCm's SDK wheels.
+
+    Through `rocm`, which knows the names of its parts in each of AMD's layouts.
+    """
     version = sdk[0].version
     if other := next((provider for provider in sdk if provider.version != version), None):
         raise InputError(
@@ -74,7 +77,7 @@ def _devices(extras: set[str]) -> list[str]:
 
 
 def _devices_in_use(extras: set[str], own: Sequence[WheelBinary]) -> list[str] | None:
-    """None if the wheel has no GPU code."""
+    """The device wheels that the wheel's GPUs need, or None if it has no GPU code."""
     devices = _devices(extras)
     if not devices:
         return []

@@ -13,7 +13,10 @@ _F_STRING = re.compile(r"[rR]?[fF]")
 
 
 def with_first_import(source: bytes, module: str) -> bytes:
-    """Only the docstring and `from __future__` imports stay ahead. Raises SyntaxError."""
+    """Insert an import at the top of a module.
+
+    Only the docstring and `from __future__` imports stay ahead. Raises SyntaxError.
+    """
     encoding, _ = tokenize.detect_encoding(io.BytesIO(source).readline)
     try:
         lines = io.StringIO(source.decode(encoding), newline="").readlines()

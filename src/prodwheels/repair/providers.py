@@ -48,7 +48,7 @@ class Provider:
         return bool(owner and owner.runtime_is_repacked)
 
     def seems_to_have(self, name: str) -> bool:
-        """Judged by the names of its files alone."""
+        """Whether it has a library, judged by the names of its files alone."""
         return _stem(name) in self._stems
 
     def set_up_by(self, package: str) -> str | None:
@@ -80,7 +80,10 @@ class Provided(Library):
 
 
 class Providers:
-    """Answers each library name once: a process holds one library for each name."""
+    """Finds libraries in the given wheels.
+
+    Answers each library name once: a process holds one library for each name.
+    """
 
     def __init__(
         self, wheels: Sequence[Provider], users: Sequence[Library], scratch: Path, pool: Executor
@@ -119,7 +122,10 @@ class Providers:
         return self._chosen[name]
 
     def matching(self, pattern: str) -> list[Provided]:
-        """By short name or glob; of a library's versions, the one in use or else the newest."""
+        """Find libraries by name.
+
+        By short name or glob; of a library's versions, the one in use or else the newest.
+        """
         matches = name_matcher(pattern)
         self._read(
             stem

@@ -57,7 +57,10 @@ def reached_directly(files: WheelFiles, path: str) -> dict[str, str]:
 
 
 class Resolver:
-    """`copies` maps each file that is to become a forwarder to the library that it repeats."""
+    """Finds what each binary needs.
+
+    `copies` maps each file that is to become a forwarder to the library that it repeats.
+    """
 
     def __init__(
         self,

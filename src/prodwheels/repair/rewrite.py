@@ -63,7 +63,10 @@ def write_wheel(
 
 
 def _bytecode_of(reader: WheelReader, sources: Mapping[str, bytes]) -> set[str]:
-    """Python can be told to trust a .pyc without looking at its source."""
+    """The compiled files of the modules that are edited.
+
+    Python can be told to trust a .pyc without looking at its source.
+    """
     stale = set()
     for member in reader.members:
         folder, cache, name = member.name.rpartition("__pycache__/")

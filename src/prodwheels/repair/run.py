@@ -44,7 +44,10 @@ def repair_wheel(
     options: RepairOptions = RepairOptions(),  # noqa: B008 (it is frozen)
     status: Callable[[str], None] = lambda message: None,
 ) -> RepairResult:
-    """`providers` are wheels, or folders of them, that will be installed beside `wheel`."""
+    """Give a wheel its preload shim, search paths, pins and platform tag.
+
+    `providers` are wheels, or folders of them, that will be installed beside `wheel`.
+    """
     with ExitStack() as stack:
         reader = stack.enter_context(WheelReader(wheel))
         others = (path for path in find_wheels(providers) if path.resolve() != wheel.resolve())
@@ -206,7 +209,7 @@ class _Repair:
 
 
 def _one_file_a_folder(reader: WheelReader, providers: Sequence[Provider]) -> list[str]:
-    """Enough for the loader's model to know which folders exist."""
+    """One path in each folder, which tells the loader's model that the folder exists."""
     paths = [installed_path(member.name) for member in reader.members]
     paths += [path for provider in providers for path in provider.files]
     return list({posixpath.dirname(path): path for path in paths}.values())

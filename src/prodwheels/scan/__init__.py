@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """Importing the archive engine takes longer than scanning most libraries."""
+        """Import the wheel scanner at first use.
+
+        Importing the archive engine takes longer than scanning most libraries.
+        """
         if name not in ("scan_wheel", "scan_wheels"):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from prodwheels.scan import wheel

@@ -82,7 +82,7 @@ def scan_file(
     budget: ParseBudget | None = None,
     parts: Sequence[Part] | None = None,
 ) -> Contents:
-    """Damage is data, but a bomb raises TooCostly."""
+    """Scan an ELF file or a file of GPU code. Damage is data, but a bomb raises TooCostly."""
     image, unread, loose = Region.whole(file), list[Unread](), list[KernelData]()
     budget = budget or ParseBudget(image.size)
     with _noting(unread, path):

@@ -46,7 +46,7 @@ def count_code(container: Container, code: GpuCode, budget: ParseBudget) -> None
 
 
 def add_all(fat_binaries: Iterable[_FatBinary], code: GpuCode, budget: ParseBudget) -> int:
-    """Returns how many fat binaries and code objects there were."""
+    """Count fat binaries into `code`. Returns how many, with their code objects, there were."""
     total = 0
     for fat_binary, has_kernels in fat_binaries:
         budget.spend(_CODE_OBJECT_COST * (1 + len(fat_binary)))
@@ -110,7 +110,10 @@ def _fat_binaries(
 
 
 def _has_kernels(entries: tuple[binary.FatbinEntry, ...]) -> bool:
-    """nvcc's link step adds a fat binary with no code, for a default target of its own."""
+    """Whether a fat binary holds any kernel.
+
+    nvcc's link step adds a fat binary with no code, for a default target of its own.
+    """
     if any(entry.size > _LARGEST_EMPTY for entry in entries):
         return True
     codes = (b"".join(entry.chunks()) for entry in entries)

@@ -14,7 +14,7 @@ _SINCE_NUMPY_2 = "numpy._core"
 
 
 def numpy_abi(binary: Binary, file: IO[bytes]) -> int:
-    """1 or 2, or 0 if it does not use NumPy's C API."""
+    """The NumPy that a module was built for: 1 or 2, or 0 if it does not use the C API."""
     try:
         calls = binary.symbols.undefined() if binary.symbols else ()
         if all(symbol.name != "PyImport_ImportModule" for symbol in calls):

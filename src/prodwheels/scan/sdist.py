@@ -66,7 +66,10 @@ def _values(headers: Message, key: str) -> tuple[str, ...]:
 
 
 class _BoundedGzip(gzip.GzipFile):
-    """tarfile reads an extended header whole, whatever size it claims."""
+    """A gzip file that refuses huge reads.
+
+    tarfile reads an extended header whole, whatever size it claims.
+    """
 
     def read(self, size: int | None = -1) -> bytes:
         if size is None or not 0 <= size <= MAX_TEXT_BYTES:

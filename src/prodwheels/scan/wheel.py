@@ -62,7 +62,7 @@ def scan_wheels(
     deep: bool = True,
     parts: Sequence[Part] | None = None,
 ) -> list[WheelReport | DamagedArchive]:
-    """In the order given. A file that cannot be opened as a wheel gives its error."""
+    """Scan wheels, in the order given. A file that cannot be opened as one gives its error."""
 
     def scan(path: Path) -> WheelReport | DamagedArchive:
         try:

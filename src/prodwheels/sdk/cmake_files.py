@@ -97,7 +97,7 @@ def _naming_what_ships(text: str, shipped: set[str]) -> str:
 
 
 def _with_own_targets(text: str, package: str) -> str:
-    """Mend a package config that demands a target which it does not define.
+    """Fix a package config that demands a target which it does not define.
 
     ROCm 7.2's origami demands origami::origami of itself, and defines roc::origami.
     """

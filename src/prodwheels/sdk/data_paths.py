@@ -140,7 +140,7 @@ def stage_locators(
         except ProdwheelsError as error:
             warn(
                 f"{library.name} will find its data only where {data.variable} is set. "
-                f"Install a C compiler to mend that: {error.message}"
+                f"Install a C compiler to fix that: {error.message}"
             )
             continue
         contents.locators[library] = path

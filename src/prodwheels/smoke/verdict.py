@@ -55,7 +55,7 @@ def judge(
         *(f"{t.install}: {t.reason}" for t in targets if _untested_host(t)),
         *(problem for target in required for problem in _unmet(target.base, targets)),
         *(
-            f"the skip of {skip.check} expired on {skip.expires}: mend the check or renew the skip"
+            f"the skip of {skip.check} expired on {skip.expires}: fix the check or renew the skip"
             for skip in skips
             if skip.expires < today
         ),

@@ -162,7 +162,10 @@ class Cuda(Vendor):
         return DriverNeed(driver + 1, f"a CUDA later than {release}")
 
     def driver_for_runtime(self, soname: str) -> DriverNeed | None:
-        """Any driver of its major version will do, and PTX alone needs the minor one."""
+        """The oldest driver that a runtime works with.
+
+        Any driver of its major version will do, and PTX alone needs the minor one.
+        """
         match = _RUNTIME.match(soname)
         drivers = dict(_PTX_RELEASES.values())
         if not match or (release := f"{match[1]}.0") not in drivers:

@@ -62,7 +62,10 @@ class GpuCodeFile:
         return self.on_demand or (isinstance(self.source, KernelData) and not self.source.essential)
 
     def answers_for(self, target: Target) -> bool:
-        """False for another GPU's plug-in. The first of a family answers for a GPU with none."""
+        """Whether this file must serve a target.
+
+        False for another GPU's plug-in. The first of a family answers for a GPU with none.
+        """
         if not self.family:
             return True
         return self.source in (self.family.opened_on(target) or list(self.family.members)[:1])

@@ -60,7 +60,10 @@ def index_by_name(wheels: Iterable[AnyWheel]) -> dict[str, list[AnyWheel]]:
 
 
 def _same_label(wheel: Described, other: Described) -> bool:
-    """Of torch+rocm6.4 and torch+rocm7.2, torchvision+rocm6.4 was built against the first."""
+    """Whether two wheels have one local version.
+
+    Of torch+rocm6.4 and torch+rocm7.2, torchvision+rocm6.4 was built against the first.
+    """
     return wheel.version.local == other.version.local
 
 
