@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 # Runs in the interpreter under test, which has no prodwheels to import it from.
-CRASH_RECORDER = Path(__file__).parent.parent / "smoke" / "child" / "crash_recorder.py"
+CRASH_RECORDER = Path(__file__).with_name("crash_recorder.py")
 
 # On the stack of every crash, and never the cause of one.
 _BYSTANDER = re.compile(

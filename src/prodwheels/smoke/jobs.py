@@ -12,7 +12,7 @@ from typing import Any
 
 from prodwheels import process
 from prodwheels.environment import isolated_environment
-from prodwheels.environment.crashes import first_suspect
+from prodwheels.environment.crashes import CRASH_RECORDER, first_suspect
 from prodwheels.owned import OwnedFolder
 from prodwheels.process.redact import redactor
 
@@ -71,6 +71,7 @@ class Runner:
         scratch = OwnedFolder(self.scratch)
         scratch.write_text(events, "")
         settings = {**job, "events": str(events), "timeout": self.timeout}
+        settings["crash_recorder"] = str(CRASH_RECORDER)
         scratch.write_text(job_file, json.dumps(settings))
         inherited = os.environ if self.as_it_is else isolated_environment()
         # The user's pytest settings could deselect checks, or load plugins that are not there.

@@ -55,7 +55,7 @@ def main() -> None:
     sys.path[:] = [folder for folder in sys.path if folder != here]
     with open(sys.argv.pop(1), encoding="utf-8") as file:
         job = json.load(file)
-    recording = sibling("crash_recorder")
+    recording = runpy.run_path(job["crash_recorder"])
     recorder = recording["CrashRecorder"](job)
     if "packages" in job:
         import_packages(job, recorder)
