@@ -18,7 +18,7 @@ from pathlib import Path
 from sets import FOLDER, UV_PLATFORMS, WheelSet
 
 _SHARED_OBJECT = re.compile(r"\.so(\.\d+)*$")
-_TIMEOUT_SECONDS = 900
+_TIMEOUT_SECONDS = 3600
 
 
 @dataclass
