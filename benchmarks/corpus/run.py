@@ -74,10 +74,11 @@ def _parser(sets: Mapping[str, WheelSet]) -> argparse.ArgumentParser:
 
 
 def _with_new_wheels(sets: Mapping[str, WheelSet]) -> Iterator[tuple[WheelSet, set[str]]]:
-    """Each set, with the wheels to draw removals from: those that no earlier sound set holds."""
+    """Each set, with the wheels to draw removals from: those that no earlier set gave."""
     seen: set[str] = set()
     for wheel_set in sets.values():
-        new = set() if wheel_set.faults else set(wheel_set.pins) - seen
+        loads = set(wheel_set.faults) <= {"damaged-archive"}  # Installers forgive a stale RECORD.
+        new = set(wheel_set.pins) - seen if loads else set()
         seen |= new
         yield wheel_set, new
 
