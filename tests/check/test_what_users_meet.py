@@ -4,6 +4,7 @@ import pytest
 
 from support.native import compile_library
 from support.repairing import adder, extension
+from support.tools import run
 
 ORIGIN = "-Wl,-rpath,$ORIGIN"
 MISSING, MAY_MISS = "error missing-library", "warning missing-library"
@@ -168,6 +169,25 @@ def test_a_wrapper_that_lost_its_only_library(wheel, check, imports, built):
     wheels = [wheel("app", files, init=init)]
     check(wheels, MISSING)
     assert not imports(wheels)
+
+
+def test_a_supplier_that_lost_what_its_user_opens_by_a_stem(tmp_path, wheel, check, imports):
+    library = adder(tmp_path / "libcodes.so", 1)
+    tool = tmp_path / "tool"
+    link = ["-Wl,--no-as-needed", library, ORIGIN]
+    (tmp_path / "tool.c").write_text("int main(void) { return 0; }")
+    run("gcc", tmp_path / "tool.c", "-o", tool, *link)
+    init = f"{OPEN}def find(stem):\n  return here + '/../codes_bin/lib%s.' % stem + 'so'\n"
+    user = wheel(
+        "app", init=init + "ctypes.CDLL(find('codes'))", requires=["codes-bin"], tag="py3-none-any"
+    )
+    whole = [user, wheel("codes-bin", [tool, library])]
+    check(whole)
+    assert imports(whole)
+    lost = wheel("codes-bin", [tool])
+    check([user, lost], MISSING, MAY_MISS)
+    assert not imports([user, lost])
+    check([wheel("app", init=init, requires=["codes-bin"], tag="py3-none-any"), lost], MAY_MISS)
 
 
 def test_a_wrapper_that_builds_the_name_from_parts(wheel, check, imports, built):

@@ -20,6 +20,20 @@ UNRESOLVED = "error unresolved-requirement"
 NEEDS_2_25 = "long getrandom(void *, long, int); long f(void) { return getrandom(0, 0, 0); }"
 
 
+def test_a_library_with_a_stale_hash_is_damaged_but_not_missing(tmp_path, wheel, check, tracer):
+    module = extension(tmp_path, "_C", tracer, ["-Wl,-rpath,$ORIGIN"])
+    path = wheel("app", [module, tracer], init="from . import _C")
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    members[f"app/{tracer.name}"] += b"patched after packing"
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    findings = check([path], "error damaged-archive").findings
+    assert {finding.file for finding in findings} == {f"app/{tracer.name}"}
+    assert any("hash in RECORD" in finding.message for finding in findings)
+
+
 def test_path_collision(wheel, check):
     check = partial(check, strict=True)
 

@@ -38,6 +38,7 @@ from prodwheels.archive.model import (
 from prodwheels.archive.unpacking import write_sparsely
 from prodwheels.errors import InputError
 
+STALE_HASH = "its content does not match its hash in RECORD"
 _HEAD_CHUNK_BYTES = 1024
 _SPARE_RECORD_LINES = 100_000
 
@@ -152,7 +153,7 @@ class WheelReader:
         if crc != member.crc:
             raise self._damaged(member.name, "its content does not match its CRC")
         if recorded and digest and record_hash(algorithm, digest.digest()) != recorded.hash:
-            raise self._damaged(member.name, "its content does not match its hash in RECORD")
+            raise self._damaged(member.name, STALE_HASH)
 
     def open(self, member: Member | str, *, verify: bool = False) -> BinaryIO:
         """`chunks` as a file. It cannot seek: `extract` what needs that."""

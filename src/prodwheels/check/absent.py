@@ -2,17 +2,22 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from prodwheels.check import expected
 from prodwheels.check.folding import HOLE
+from prodwheels.check.imports import ImportSimulation
 from prodwheels.check.install import Install
 from prodwheels.check.modules import is_test
 from prodwheels.check.package import Package, answers_to, file_names
+from prodwheels.manylinux import DRIVER_LIBRARIES
 from prodwheels.scan import WheelReport
 from prodwheels.scan.python_files import OPENERS
 from prodwheels.wheelset.findings import Finding, listing
 
 _OPENER = re.compile(rf"\b({'|'.join(OPENERS)})\b".encode())
+_SHARED = re.compile(r"\.so($|\.)")
+_MAX_HINTS = 4096
 _SUFFIX = re.compile(rb"""[."']so[."']""")
 
 
@@ -21,19 +26,44 @@ def check_opened_files(install: Install, wheel: WheelReport, package: Package) -
     yield from found or _opened_but_none_shipped(install, wheel, package)
 
 
+def check_supplied_files(simulation: ImportSimulation) -> Iterator[Finding]:
+    """Report a library that a package opens, and that the wheel which it requires has lost.
+
+    The package may know no more than a stem. The supplier's programs tell the whole name.
+    """
+    install = simulation.install
+    lacking = {
+        (use.process.wheel, link.name)
+        for use in simulation.uses
+        if use.role == "program" and use.process.wheel in install.suppliers
+        for link in use.load.missing
+        if not install.providers.get(link.name)
+    }
+    for supplier, name in lacking:
+        is_own = expected.is_named_after(install, supplier, name)
+        if not is_own or expected.other_versions(install, name):
+            continue
+        for wheel, package in simulation.packages.items():
+            requires_it = wheel is not supplier and supplier in install.pulled_in(wheel, ())
+            if requires_it and (file := package.loader_naming(name)):
+                message = f"it opens {name}, which {supplier.name} is meant to ship, but lacks"
+                fix = f"Build {supplier.name} again with that library in it."
+                yield Finding("missing-library", "error", wheel.path.name, file, message, fix)
+
+
 def _opened_on_import(install: Install, wheel: WheelReport, package: Package) -> Iterator[Finding]:
     # Following the code is slow, so it is done only where a string hints at a missing file.
-    hints = {
-        module: absent
+    strings = (
+        (module, name.rstrip(HOLE))
         for module, text in package.loaders.items()
-        if (
-            absent := [
-                n for n in set(file_names(text)) if _is_absent(install, wheel, n.rstrip(HOLE))
-            ]
-        )
-    }
-    is_own = any(expected.is_named_after(install, wheel, n) for ns in hints.values() for n in ns)
-    for file, names in package.openings(hints, across_modules=is_own):
+        for name in dict.fromkeys(file_names(text))
+        if name.startswith("lib") or ".so" in name
+    )
+    hints = [
+        (m, name) for m, name in islice(strings, _MAX_HINTS) if _is_absent(install, wheel, name)
+    ]
+    is_own = any(expected.is_named_after(install, wheel, name) for _, name in hints)
+    for file, names in package.openings(dict(hints), across_modules=is_own):
         if names and all(_is_absent(install, wheel, name) for name in names):
             name = listing(sorted(names))
             message = f"it opens {name} on import, which no wheel in the set ships"
@@ -44,7 +74,10 @@ def _opened_on_import(install: Install, wheel: WheelReport, package: Package) ->
 
 def _is_absent(install: Install, wheel: WheelReport, name: str) -> bool:
     is_own = name.startswith("lib") and expected.is_named_after(install, wheel, name)
-    if HOLE in name or not (is_own or ".so" in name) or install.is_external(name):
+    if HOLE in name or not (is_own or _SHARED.search(name)):
+        return False
+    # The driver's installers also make the unversioned link.
+    if install.is_external(name) or f"{name}.1" in DRIVER_LIBRARIES or name in install.providers:
         return False
     # What is given only a stem may add to it, and a linker script is no library but is a file.
     return not any(name in file for file in install.library_files)
@@ -69,7 +102,7 @@ def _opened_but_none_shipped(
         name: modules.members[module].name
         for module in modules.holding(".so")
         for name in file_names(modules.text(module))
-        if ".so" in name and expected.is_named_after(install, wheel, name)
+        if _SHARED.search(name.rstrip(HOLE)) and expected.is_named_after(install, wheel, name)
     }
     if any(answers_to(file, name) for name in named for file in supplied):
         return

@@ -22,7 +22,7 @@ def sure_statements(
                 inner = statement.body
             case ast.With(items) if not any(map(_suppresses, items)):
                 inner = statement.body
-            case ast.Try(handlers=handlers) if all(_passes_on(h, statement) for h in handlers):
+            case ast.Try() if _passes_failures_on(statement):
                 inner = [*statement.body, *statement.orelse, *statement.finalbody]
             case _:
                 if not hasattr(statement, "body") and not isinstance(statement, ast.Match):
@@ -54,12 +54,14 @@ def _suppresses(item: ast.withitem) -> bool:
     return isinstance(item.context_expr, ast.Call) and called_name(item.context_expr) == "suppress"
 
 
-def _passes_on(handler: ast.ExceptHandler, tried: ast.Try) -> bool:
-    """Whether a failure stays one: the handler raises, or only tries the same thing again."""
-    last = handler.body[-1]
-    if isinstance(last, ast.Raise):
+def _passes_failures_on(tried: ast.Try) -> bool:
+    """Whether a failure stays one: each handler raises, or only tries the same thing again."""
+    first, lasts = tried.body[0], (handler.body[-1] for handler in tried.handlers)
+    if not (others := [last for last in lasts if not isinstance(last, ast.Raise)]):
         return True
+    if isinstance(first, ast.Pass | ast.Try) or any(type(x) is not type(first) for x in others):
+        return False
     try:
-        return ast.dump(last) == ast.dump(tried.body[0]) and not isinstance(last, ast.Pass)
-    except RecursionError:
+        return len(set(map(ast.dump, (first, *others)))) == 1
+    except (RecursionError, ValueError):  # Too deep, or a number that is too long to write.
         return False

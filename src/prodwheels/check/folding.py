@@ -23,6 +23,7 @@ _ON_LINUX = {
 _ENVIRONMENT = ("os.getenv", "os.environ.get")  # The user has set nothing.
 _MAX_STEPS = 20_000  # For one wheel.
 _MAX_DEPTH = 24
+_MAX_BINDINGS = 64
 _MAX_STRINGS = 64
 _MAX_LENGTH = 512
 
@@ -64,12 +65,13 @@ class Folder:
         """What a name may stand for, through the imports of the wheel's own modules."""
         while name not in scope.names and scope.outer:
             scope = scope.outer
-        found = []
-        for node, home in scope.names.get(name, ()):
+        found, bound = [], scope.names.get(name, ())
+        if len(bound) > _MAX_BINDINGS:
+            return []
+        for node, home in bound:
             if isinstance(node, ast.ImportFrom) and self._may_go_on(depth):
                 module = self._modules.absolute(home.module, import_base(node))
-                original = next(a.name for a in node.names if (a.asname or a.name) == name)
-                there = self.bindings(original, self.module_scope(module), depth + 1)
+                there = self.bindings(node.names[0].name, self.module_scope(module), depth + 1)
                 found += there or [(node, home)]
             else:
                 found.append((node, home))
@@ -167,7 +169,6 @@ def _scope(module: str, body: list[ast.stmt], outer: Scope | None) -> Scope:
     scope = Scope(module, {}, outer)
     sources: dict[ast.AST, ast.AST] = {}
     for node in own_nodes(body):
-        names = []
         match node:
             case ast.Assign(targets, value):
                 sources |= dict.fromkeys(targets, value)
@@ -179,11 +180,11 @@ def _scope(module: str, body: list[ast.stmt], outer: Scope | None) -> Scope:
                 # Bound in a way that is not followed, it is bound to something with no value.
                 scope.names.setdefault(name, []).append((sources.get(node, ast.Pass()), scope))
             case ast.FunctionDef(name) | ast.ClassDef(name):
-                names = [name]
-            case ast.ImportFrom(_, aliases):
-                names = [alias.asname or alias.name for alias in aliases]
-        for name in names:
-            scope.names.setdefault(name, []).append((node, scope))
+                scope.names.setdefault(name, []).append((node, scope))
+            case ast.ImportFrom(base, aliases, level):
+                for alias in aliases:
+                    alone = ast.ImportFrom(base, [alias], level)
+                    scope.names.setdefault(alias.asname or alias.name, []).append((alone, scope))
     return scope
 
 

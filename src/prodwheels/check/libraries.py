@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from prodwheels.check import expected
-from prodwheels.check.absent import check_opened_files
+from prodwheels.check.absent import check_opened_files, check_supplied_files
 from prodwheels.check.imports import ImportSimulation
 from prodwheels.check.install import Install
 from prodwheels.check.model import Code
@@ -53,6 +53,7 @@ def check_libraries(simulation: ImportSimulation) -> Iterator[Finding]:
         yield from _builder_paths(install, library, stranded.get(library, []))
     yield from _undeclared(simulation)
     yield from _dlopen_names(simulation)
+    yield from check_supplied_files(simulation)
     for wheel, preloads in simulation.preloads.items():
         yield from check_opened_files(install, wheel, simulation.packages[wheel])
         for path in preloads.unread:

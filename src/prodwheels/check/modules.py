@@ -6,9 +6,9 @@ A scan keeps few of them. The rest are read again here, and searched as text bef
 import ast
 import re
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 
 from prodwheels.archive import DamagedArchive, Member, WheelReader
 from prodwheels.linkage import dependencies_first
@@ -20,7 +20,10 @@ _IMPORT = re.compile(
     rb"\n([ \t]*)(?:from +([.\w]+) +import *(\([^)]{0,8192}|[^\n#]*)|import +([^\n#]+))"
 )
 _ALIAS = re.compile(r"(?:^|[,(\n])[ \t]*([\w.]+)")
-_MAX_TEXT = 128 << 20  # For one wheel, as are the next two.
+_MAX_NAME = 512
+_NAME_COST = 64  # What Python adds to a string's own bytes.
+_MAX_TEXT = 128 << 20  # For one wheel, as are the next three.
+_MAX_NAME_BYTES = 128 << 20
 _MAX_TOKENS = 400_000
 _MAX_EAGER = 300  # Libraries are opened near the top, and torch imports a thousand modules.
 
@@ -35,7 +38,9 @@ class Modules:
         self._wheel = wheel
         self._texts: dict[str, bytes] = {}
         self._trees: dict[str, ast.Module | None] = {}
+        self._imports: dict[tuple[str, bool], dict[str, None]] = {}
         self._text_left, self._tokens_left = _MAX_TEXT, _MAX_TOKENS
+        self._name_bytes_left = _MAX_NAME_BYTES
 
     @cached_property
     def members(self) -> dict[str, Member]:
@@ -69,19 +74,34 @@ class Modules:
         wanted = word.encode(errors="replace")
         return (name for name in self.members if wanted in self.text(name))
 
-    def imports(self, name: str, indented: bool) -> Iterator[str]:
+    def imports(self, name: str, indented: bool) -> Collection[str]:
         """What a module may import, in order; without `indented`, only what it always does."""
-        for indent, base, names, plain in _IMPORT.findall(b"\n" + self.text(name)):
+        if (name, indented) not in self._imports:
+            self._imports[name, indented] = dict.fromkeys(self._find_imports(name, indented))
+        return self._imports[name, indented]
+
+    def _find_imports(self, name: str, indented: bool) -> Iterator[str]:
+        text = self.text(name) if self._name_bytes_left > 0 else b""
+        for indent, base, names, plain in _IMPORT.findall(b"\n" + text):
             if indented or not indent:
                 aliases = _ALIAS.findall((names or plain).decode(errors="replace"))
                 yield from self.targets(name, base.decode(), aliases)
 
     def targets(self, importer: str, base: str, aliases: Iterable[str]) -> Iterator[str]:
         """Each name that `from base import aliases` touches. With no base, it is a plain import."""
-        prefix = f"{self.absolute(importer, base)}." if base else ""
-        yield from with_parents(prefix[:-1]) if base else ()
-        for alias in aliases:
-            yield from [prefix + alias] if base else with_parents(alias)
+        if len(base) > _MAX_NAME or self._name_bytes_left <= 0:
+            return
+        names: Iterable[str]
+        if base:
+            package = self.absolute(importer, base)
+            names = chain(with_parents(package), (f"{package}.{alias}" for alias in aliases))
+        else:
+            names = (name for alias in aliases for name in with_parents(alias[:_MAX_NAME]))
+        for name in names:
+            self._name_bytes_left -= len(name) + _NAME_COST
+            if self._name_bytes_left <= 0:
+                return
+            yield name
 
     def absolute(self, importer: str, base: str) -> str:
         if not (level := len(base) - len(base.lstrip("."))):

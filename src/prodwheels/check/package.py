@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from prodwheels.check.flow import sure_calls, sure_statements
 from prodwheels.check.folding import HOLE, PLACEHOLDER, Folder, Scope, called_name, import_base
-from prodwheels.check.modules import Modules, is_test, module_name
+from prodwheels.check.modules import Modules, is_test, module_name, with_parents
 from prodwheels.scan import WheelReport, installed_path
 from prodwheels.scan.python_files import OPENERS, PATHFINDER
 
@@ -23,7 +23,9 @@ _FILE_NAME = re.compile(r"[\w+.*?\[\]-]+")
 _GLOB = re.compile(r"[*?\[]")
 _HAS_A_STEM = re.compile(r"(?!lib[^\w])[\w+-]{2}")
 _MAX_STRINGS = 4096  # In one file.
+_MAX_GLOBS = 1024  # For one wheel, as are the next two.
 _MAX_CALLS = 256
+_MAX_CALLED_NODES = 200_000
 _MAX_IMPORTERS = 4  # How far up a chain of imports a guard is looked for.
 
 
@@ -44,7 +46,8 @@ class Package:
             for path, text in wheel.sources.items()
             if _OPENER.search(text) and "_preload/" not in path and not path.startswith("rocm_sdk")
         }
-        self._calls_left = _MAX_CALLS
+        self._calls_left, self._nodes_left = _MAX_CALLS, _MAX_CALLED_NODES
+        self._sure: dict[str, set[str]] = {}
         self._optional: dict[str, bool] = {}
 
     def openings(self, loaders: Iterable[str], across_modules: bool) -> Iterator[Opening]:
@@ -73,9 +76,8 @@ class Package:
             for call in sure_calls(statement):
                 name = called_name(call)
                 if isinstance(call.func, ast.Name) and name in helpers:
-                    self._calls_left -= 1
-                    match self._folder.bindings(name, scope) if self._calls_left > 0 else ():
-                        case [(ast.FunctionDef() as function, home)]:
+                    match self._folder.bindings(name, scope):
+                        case [(ast.FunctionDef() as function, home)] if self._may_call(function):
                             inner = self._folder.call_scope(function, home, call, scope)
                             yield from self._opened(function.body, inner, helpers)
                 elif name in OPENERS and call.args:
@@ -83,12 +85,30 @@ class Package:
                     file = self.modules.members[scope.module].name
                     yield Opening(file, frozenset(map(posixpath.basename, paths)))
 
+    def _may_call(self, function: ast.FunctionDef) -> bool:
+        self._calls_left -= 1
+        if self._calls_left <= 0 or self._nodes_left <= 0:
+            return False
+        self._nodes_left -= sum(1 for _ in ast.walk(function))
+        return True
+
     def looks_for(self, name: str) -> bool:
         """Whether code that opens libraries names this one, be it on import or on request."""
-        return any(answers_to(name, pattern) for pattern in self._sought)
+        names, globs = self._sought
+        is_named = not names.isdisjoint(with_parents(name))
+        return is_named or any(answers_to(name, glob) for glob in globs)
+
+    def loader_naming(self, name: str) -> str:
+        """A file that opens libraries and holds this one's name, or `z` for libz.so.1; or ""."""
+        spellings = {*with_parents(name), name.partition(".")[0].removeprefix("lib")}
+        for module, text in self.loaders.items():
+            if not is_test(module) and not spellings.isdisjoint(file_names(text)):
+                return self.modules.members[module].name
+        return ""
 
     @cached_property
-    def _sought(self) -> set[str]:
+    def _sought(self) -> tuple[set[str], list[str]]:
+        """The plain names, and the globs."""
         found = set[str]()
         for text in self.loaders.values():
             strings = set(file_names(text))
@@ -97,7 +117,9 @@ class Package:
             # "cublas" is all that cuda.pathfinder is given, or a template such as f"lib{name}.so".
             if PATHFINDER.encode() in text or any(s.startswith(f"lib{HOLE}") for s in strings):
                 found |= {f"lib{s}.so" for s in strings if s.isidentifier()}
-        return found
+        return {name.rstrip(".") for name in found}, sorted(filter(_GLOB.search, found))[
+            :_MAX_GLOBS
+        ]
 
     @cached_property
     def imports_globally(self) -> bool:
@@ -150,7 +172,12 @@ class Package:
             for name in importers
         )
 
-    def _sure_imports(self, module: str) -> Iterator[str]:
+    def _sure_imports(self, module: str) -> set[str]:
+        if module not in self._sure:
+            self._sure[module] = set(self._find_sure_imports(module))
+        return self._sure[module]
+
+    def _find_sure_imports(self, module: str) -> Iterator[str]:
         if not (tree := self.modules.tree(module)):
             yield from self.modules.imports(module, indented=False)
             return
@@ -160,14 +187,14 @@ class Package:
                 yield from self.modules.targets(module, base, (one.name for one in node.names))
 
     @cached_property
-    def _computed_imports(self) -> set[str]:
+    def _computed_imports(self) -> list[str]:
         """Globs for the modules that it chooses among by name, as in f"pkg._C_{variant}"."""
         modules = (
             m for word in ("import_module", "__import__") for m in self.modules.holding(word)
         )
         strings = (s for module in modules for s in file_names(self.modules.text(module)))
         lasts = {string.rpartition(".")[2] for string in strings}
-        return {last for last in lasts if HOLE in last and _HAS_A_STEM.match(last)}
+        return sorted(x for x in lasts if HOLE in x and _HAS_A_STEM.match(x))[:_MAX_GLOBS]
 
 
 def answers_to(file: str, name: str) -> bool:

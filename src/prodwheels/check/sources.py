@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from prodwheels.check.folding import called_name
+from prodwheels.check.folding import called_name, import_base
 from prodwheels.scan import WheelReport, installed_path
 from prodwheels.wheelset.python_source import assignments, literal, parse
 from prodwheels.wheelset.shim import parse_shim
@@ -111,7 +111,7 @@ def _imported(nodes: list[ast.AST]) -> Iterator[str]:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            base = "." * node.level + (node.module or "")
+            base = import_base(node)[:_MAX_TEXT]
             yield from (f"{base}.{alias.name}" for alias in node.names)
 
 
@@ -161,4 +161,5 @@ def _strings(node: ast.expr, values: dict[str, ast.expr]) -> list[str] | None:
     value = literal(values.get(node.id) if isinstance(node, ast.Name) else node)
     if isinstance(value, str):
         return [value]
-    return [str(item) for item in value] if isinstance(value, list | tuple) else None
+    is_list = isinstance(value, list | tuple) and all(isinstance(item, str) for item in value)
+    return list(value) if is_list else None

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from prodwheels.archive import ArchiveProblem, DamagedArchive, Member, WheelReader
+from prodwheels.archive.reader import STALE_HASH
 from prodwheels.archive.unpacking import batches, write_sparsely
 from prodwheels.binary import ELF_MAGIC, ParseBudget, TooCostly
 from prodwheels.errors import ProdwheelsError
@@ -94,6 +95,7 @@ class _Scan:
     sources: dict[str, bytes] = field(default_factory=dict)
     paths: dict[str, tuple[str, ...]] = field(default_factory=dict)
     damage: dict[str, ArchiveProblem] = field(default_factory=dict)
+    stale: dict[str, ArchiveProblem] = field(default_factory=dict)
     budget: ParseBudget = field(init=False)
     is_linux: bool = field(init=False)
 
@@ -118,6 +120,7 @@ class _Scan:
                 raise DamagedArchive(path, ArchiveProblem("", error.message)) from error
         parts = [self.found[name] for name in sorted(self.found)]
         unreadable = tuple(self.damage[name] for name in sorted(self.damage))
+        problems += (self.stale[name] for name in sorted(self.stale))
         return WheelReport(
             binaries=tuple(binary for part in parts for binary in part.binaries),
             kernel_data=(
@@ -145,10 +148,19 @@ class _Scan:
             self.budget.spend(0)  # Another thread may have found the wheel to be a bomb.
             try:
                 if self.deep or wheel.head(member, len(ELF_MAGIC)) == ELF_MAGIC:
-                    chunks = wheel.chunks(member, verify=self.deep and bool(digests))
+                    chunks = self._chunks(wheel, member, verify=self.deep and bool(digests))
                     self._member(member, chunks, digests.get(member.name, ""))
             except DamagedArchive as error:
                 self.damage[member.name] = error.problem
+
+    def _chunks(self, wheel: WheelReader, member: Member, verify: bool) -> Iterator[bytes]:
+        """A member's content, also where RECORD has another hash: pip installs it all the same."""
+        try:
+            yield from wheel.chunks(member, verify=verify)
+        except DamagedArchive as error:
+            if error.problem.message != STALE_HASH:
+                raise
+            self.stale[member.name] = error.problem
 
     def _member(self, member: Member, chunks: Iterator[bytes], digest: str) -> None:
         name, first = member.name, next(chunks, b"")
@@ -159,7 +171,7 @@ class _Scan:
                     name,
                     evidence=self.evidence,
                     deep=self.deep,
-                    digest=digest,
+                    digest="" if name in self.stale else digest,
                     budget=self.budget,
                     parts=self.parts,
                 )
