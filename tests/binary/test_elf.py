@@ -124,3 +124,16 @@ def test_damage_is_reported(library, damage, problem):
 def test_no_header_is_an_error(data):
     with pytest.raises(FormatError):
         read_elf(io.BytesIO(data))
+
+
+@pytest.mark.parametrize("odd", ["", "int caf\u00e9;"])
+def test_symbols_looked_up_by_name_are_those_of_a_full_walk(tmp_path, odd):
+    source = "".join(f"int v{number};" for number in range(1200)) + odd
+    source += "int long_tail, tail; int elsewhere(void); int f(void) { return elsewhere(); }"
+    with compile_library(tmp_path / "libmany.so", source).open("rb") as file:
+        symbols = read_symbols(file, read_elf(file))
+    few = {"tail", "v1199", "elsewhere", "ail"}
+    for names in (few, few | {f"v{number}" for number in range(0, 1200, 7)}):
+        expected = [symbol for symbol in symbols.exported() if symbol.name in names]
+        assert list(symbols.exported(names)) == expected
+        assert symbols.defines(*names) == names - {"elsewhere", "ail"}

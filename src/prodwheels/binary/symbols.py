@@ -1,9 +1,13 @@
 """Dynamic symbols, kept as the file's own compact tables and decoded as they are asked for."""
 
-from collections.abc import Container, Iterator, Mapping
+import itertools
+import sys
+from array import array
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import repeat
+from itertools import compress, islice, repeat
+from operator import add, contains, getitem
 from struct import Struct, iter_unpack
 from typing import IO, NamedTuple
 
@@ -20,6 +24,7 @@ _MAX_NAME = 1 << 20
 _MAX_NAME_SHARING = 16  # Linkers share name tails, but never on this scale.
 _SYMBOL_COST = 256
 _FEW = 32
+_BATCH = 512
 _FIRST_VERSION = 2  # glibc gives it to a reference with no version, even if it is hidden.
 _BINDINGS = {1: "global", 2: "weak", 10: "unique"}
 _DATA_TYPES = (1, 5, 6)  # OBJECT, COMMON, TLS.
@@ -56,18 +61,23 @@ class Symbols:
 
     def defines(self, *names: str) -> set[str]:
         """Which of a few names it exports. Empty for damaged tables."""
-        many = len(names) > _FEW  # Then one walk through the table costs less than the searches.
-        present = {name for name in names if many or f"{name}\0".encode() in self.names}
+        wanted = set(names)
+        places = (start for name in wanted for start in self._places_of(name))
+        # For many names, one walk through the table costs less than the searches.
+        starts = set(islice(places, _BATCH)) if len(wanted) <= _FEW else None
+        if starts is None or len(starts) == _BATCH:
+            table = self._narrowed(wanted)
+        else:
+            is_wanted = map(starts.__contains__, self._name_starts() if starts else ())
+            table = self._part(compress(itertools.count(), is_wanted))
         try:
-            return {symbol.name for symbol in self.exported(present)} if present else set()
+            return {symbol.name for symbol in table._decode(defined=True, only=wanted)}
         except FormatError:
             return set()
 
     def static_tls_needs(self) -> tuple[bool, list[str]]:
         """Whether its own thread-local variables must be in static TLS, and which of others'."""
-        size = _entry_size(self.bits)
-        rows = b"".join(self.entries[i * size : (i + 1) * size] for i in self.initial_exec if i)
-        others = list(replace(self, entries=rows, versions=None).undefined())
+        others = list(self._part(filter(None, self.initial_exec)).undefined())
         return len(others) < len(self.initial_exec), [symbol.name for symbol in others]
 
     @cached_property
@@ -76,13 +86,53 @@ class Symbols:
 
     def exported(self, only: Container[str] | None = None) -> Iterator[Symbol]:
         """What other files can bind to; with `only`, just the symbols of those names."""
-        return self._decode(defined=True, only=only)
+        table = self if only is None else self._narrowed(only)
+        return table._decode(defined=True, only=only)
+
+    def _narrowed(self, only: Container[str]) -> "Symbols":
+        """The entries with these names, found with no loop in Python; or all, if a name is odd."""
+        if not self.names.isascii():
+            return self
+        text, starts, room = self.names.decode(), self._name_starts(), self._room
+        rows: list[int] = []
+        for first in range(0, len(starts), _BATCH):
+            batch = starts[first : first + _BATCH].tolist()
+            ends = list(map(text.find, repeat("\0"), batch, map(add, batch, repeat(_MAX_NAME))))
+            room -= sum(ends) - sum(batch)
+            if min(ends) < 0 or room < 0:
+                return self
+            names = map(getitem, repeat(text), map(slice, batch, ends))
+            rows += compress(itertools.count(first), map(contains, repeat(only), names))
+        return self._part(rows)
+
+    def _part(self, rows: Iterable[int]) -> "Symbols":
+        size, chosen = _entry_size(self.bits), list(rows)
+        entries = b"".join(self.entries[row * size : (row + 1) * size] for row in chosen)
+        numbers = b"".join(self.version_numbers[2 * row : 2 * row + 2] for row in chosen)
+        return replace(self, entries=entries, version_numbers=numbers)
+
+    def _name_starts(self) -> "array[int]":
+        starts = array("I", self.entries)[:: _entry_size(self.bits) // 4]
+        if (self.byte_order == "<") != (sys.byteorder == "little"):
+            starts.byteswap()
+        return starts
+
+    def _places_of(self, name: str) -> Iterator[int]:
+        """Where the string table has a name, perhaps as the tail of another."""
+        wanted, start = f"{name}\0".encode(errors="replace"), -1
+        while name and (start := self.names.find(wanted, start + 1)) >= 0:
+            yield start
+
+    @property
+    def _room(self) -> int:
+        """How many bytes its symbols' names may add up to."""
+        return _MAX_NAME + _MAX_NAME_SHARING * len(self.names)
 
     def _decode(self, defined: bool, only: Container[str] | None) -> Iterator[Symbol]:
         names, versions, wide = self.names, self.versions or {}, self.bits == 64
         rows = iter_unpack(self.byte_order + ("IBBHQ8x" if wide else "II4xBBH"), self.entries)
         numbers = iter_unpack(self.byte_order + "H", self.version_numbers)
-        room = _MAX_NAME + _MAX_NAME_SHARING * len(names)
+        room = self._room
         for row, (number,) in zip(rows, numbers if versions else repeat((0,)), strict=False):
             start, info, other, section, address = row if wide else (row[0], *row[2:], row[1])
             if bool(section) != defined or info >> 4 not in _BINDINGS or other & 3 in (1, 2):

@@ -1,9 +1,7 @@
 """Symbols that two libraries both export, where the wrong one's may be used."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
-from prodwheels.binary import FormatError
 from prodwheels.check.expected import stem_of
 from prodwheels.check.imports import ImportSimulation
 from prodwheels.check.install import Install
@@ -103,9 +101,7 @@ def _exported_runtimes(simulation: ImportSimulation) -> Iterator[Finding]:
     fix = "Link with -Wl,--exclude-libs,ALL, or without -static-libstdc++."
     for library in simulation.in_use:
         symbols = install.binary_of[library].symbols
-        if symbols and library.elf.kind == "shared" and stem_of(library.name) != "stdc++":
-            with suppress(FormatError):
-                if _CXX_RUNTIME[0].encode() in symbols.names and any(
-                    symbols.exported(_CXX_RUNTIME)
-                ):
-                    yield install.finding("exported-runtime", "warning", library, cause, fix, cause)
+        if not symbols or library.elf.kind != "shared" or stem_of(library.name) == "stdc++":
+            continue
+        if _CXX_RUNTIME[0].encode() in symbols.names and symbols.defines(*_CXX_RUNTIME):
+            yield install.finding("exported-runtime", "warning", library, cause, fix, cause)

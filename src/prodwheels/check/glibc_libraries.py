@@ -47,11 +47,16 @@ def check_glibc_libraries(
         for library in use.load.new:
             promise = oldest_glibc(install.wheel_of[library])
             if promise and promise[0] < _MERGED:
-                yield from _unlinked(install, use, library, library in in_use, *promise)
+                yield from _unlinked(install, use, library, in_use, *promise)
 
 
 def _unlinked(
-    install: Install, use: Use, library: Library, matters: bool, promised: Glibc, tag: str
+    install: Install,
+    use: Use,
+    library: Library,
+    in_use: Container[Library],
+    promised: Glibc,
+    tag: str,
 ) -> Iterator[Finding]:
     symbols = install.binary_of[library].symbols
     linked = {link.name for link in use.load.links} | use.process.global_externals
@@ -82,7 +87,7 @@ def _unlinked(
                 cause += "; Python has it loaded, but another program may not"
             message = f"{cause}: {listing(wanted)}"
             is_reached = oldest_glibc_reached(install, install.wheel_of[library]) < merged
-            severity = error_if(matters and is_reached and not is_masked)
+            severity = error_if(is_reached and not is_masked and library in in_use)
             fix = f"Link it with -l{short_name(home)}, on a system as old as its tag."
             yield install.finding("platform-tag", severity, library, message, fix, cause)
 

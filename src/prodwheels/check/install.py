@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from prodwheels import manylinux
-from prodwheels.binary import FormatError
 from prodwheels.check.model import Code
 from prodwheels.linkage import Library, Loader, WheelFiles, by_name
 from prodwheels.scan import Binary, WheelReport, installed_path
@@ -122,10 +121,4 @@ def _is_extension(binary: Binary) -> bool:
     if match[2] or match[1].startswith("_"):
         return True
     entry_points = (f"PyInit_{match[1]}", f"PyModExport_{match[1]}")
-    symbols = binary.symbols
-    if not symbols or not any(name.encode() in symbols.names for name in entry_points):
-        return False
-    try:
-        return any(symbols.exported(entry_points))
-    except FormatError:
-        return False
+    return bool(binary.symbols and binary.symbols.defines(*entry_points))

@@ -109,6 +109,13 @@ class Modules:
         parts = importer.split(".") + (["__init__"] if self._is_package(importer) else [])
         return ".".join(filter(None, (*parts[:-level], base[level:])))
 
+    def is_eager(self, name: str) -> bool:
+        """Whether it is in `eager`. The roots often tell, with no need to read the rest."""
+        is_near = "eager" not in vars(self) and any(
+            name in self.imports(root, indented=False) for root in self.roots
+        )
+        return is_near or name in self.eager
+
     @cached_property
     def eager(self) -> dict[str, None]:
         """What importing the roots is sure to import, the nearest first."""

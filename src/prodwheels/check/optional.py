@@ -79,7 +79,7 @@ class Weigher:
         wheel = self._install.wheel_of[library]
         package = self._packages[wheel]
         if library in self._install.extensions:
-            return module_name(library.path) in package.modules.eager
+            return package.modules.is_eager(module_name(library.path))
         for opening in package.all_openings:
             meant = [
                 one

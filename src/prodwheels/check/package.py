@@ -64,7 +64,7 @@ class Package:
         for module in dict.fromkeys(starts):
             if tree := modules.tree(module):
                 found = list(self._opened(tree.body, self._folder.module_scope(module), names))
-                if found and (module in modules.roots or module in modules.eager):
+                if found and (module in modules.roots or modules.is_eager(module)):
                     yield from found
 
     @cached_property
@@ -145,7 +145,7 @@ class Package:
             self._optional[module] = True  # An import cycle tells nothing.
             self._optional[module] = (
                 depth < _MAX_IMPORTERS
-                and module not in self.modules.eager
+                and not self.modules.is_eager(module)
                 and self._has_only_guarded_importers(module, depth)
             )
         return self._optional[module]

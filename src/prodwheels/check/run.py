@@ -27,9 +27,9 @@ from prodwheels.check.symbols import check_symbols
 from prodwheels.check.tags import check_tags
 from prodwheels.check.targets import TargetCheck
 from prodwheels.check.unread import announce_sdists, check_other_systems
+from prodwheels.check.usage import OpenedByUsers
 from prodwheels.check.wheel import REPACK, check_wheel
 from prodwheels.errors import refuse_unknown
-from prodwheels.linkage import Library
 from prodwheels.scan import Rules, WheelReport, bundled_evidence, scan_wheels
 from prodwheels.scan.sdist import Sdist, scan_sdist
 from prodwheels.targets import Target
@@ -136,7 +136,7 @@ def check_reports(
 
 def _check_install(simulation: ImportSimulation, gpu: TargetCheck) -> Iterator[Finding]:
     install = simulation.install
-    in_use = _opened_by_users(simulation)
+    in_use = OpenedByUsers(simulation)
     yield from check_libraries(simulation)
     yield from check_symbols(simulation)
     yield from check_duplicates(simulation)
@@ -151,22 +151,6 @@ def _check_install(simulation: ImportSimulation, gpu: TargetCheck) -> Iterator[F
     yield from check_other_systems(install)
     yield from gpu.findings()
     yield from check_device_wheels(install, gpu.targets)
-
-
-def _opened_by_users(simulation: ImportSimulation) -> set[Library]:
-    """The libraries in use, less a package's files that none of its code links or names."""
-    install = simulation.install
-    packages = {install.wheel_of[module] for module in install.extensions}
-    return {
-        library
-        for use in simulation.uses
-        if use.matters
-        if install.strict
-        or use.role == "import"
-        or install.wheel_of[use.library] not in packages
-        or simulation.weigher.is_opened(use.library)
-        for library in use.load.scope
-    }
 
 
 def _invalid_requirement(wheel: WheelReport, line: str) -> Finding:

@@ -22,7 +22,7 @@ def check_tags(install: Install, in_use: Container[Library]) -> Iterator[Finding
     for wheel, libraries in install.libraries.items():
         native = [lib for lib in libraries if _is_native(lib, wheel)]
         # A strict check holds every file to the tag, also a program.
-        used = {library for library in libraries if install.strict or library in in_use}
+        used = install.wheel_of if install.strict else in_use
         yield from _foreign(install, wheel, native, used)
         yield from _other_libc(install, wheel, native, used)
         if native and (promise := oldest_glibc(wheel)):
@@ -69,7 +69,7 @@ def _platforms(wheel: WheelReport) -> str:
 
 
 def _foreign(
-    install: Install, wheel: WheelReport, native: list[Library], used: set[Library]
+    install: Install, wheel: WheelReport, native: list[Library], used: Container[Library]
 ) -> Iterator[Finding]:
     libraries = install.libraries[wheel]
     foreign = [library for library in libraries if not _is_native(library, wheel)]
@@ -88,7 +88,7 @@ def _foreign(
 
 
 def _other_libc(
-    install: Install, wheel: WheelReport, native: list[Library], used: set[Library]
+    install: Install, wheel: WheelReport, native: list[Library], used: Container[Library]
 ) -> Iterator[Finding]:
     """A plain `linux` tag promises neither glibc nor musl."""
     families = {tag.platform.partition("linux")[0] for tag in wheel.tags}
@@ -106,7 +106,7 @@ def _other_libc(
 
 
 def _too_new_for_musl(
-    install: Install, native: list[Library], used: set[Library]
+    install: Install, native: list[Library], used: Container[Library]
 ) -> Iterator[Finding]:
     for library in native:
         symbols = install.binary_of[library].symbols
@@ -151,7 +151,7 @@ def _too_new(
     install: Install,
     wheel: WheelReport,
     native: list[Library],
-    used: set[Library],
+    used: Container[Library],
     promised: Glibc,
     tag: str,
 ) -> Iterator[Finding]:

@@ -1,12 +1,40 @@
-"""Which libraries of an install nothing in it uses."""
+"""Which libraries of an install its users open, and which nothing in it uses."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from prodwheels.binary import short_name
 from prodwheels.check.imports import ImportSimulation
 from prodwheels.linkage import Library, dependencies_first
 from prodwheels.scan import WheelReport
 from prodwheels.vendors import vendor_of_runtime_wheel
+
+
+class OpenedByUsers:
+    """The libraries in use, less a package's files that none of its code links or names.
+
+    Each is worked out only when it is asked for, as that may take reading all of the code.
+    """
+
+    def __init__(self, simulation: ImportSimulation) -> None:
+        install = simulation.install
+        self._is_opened = cache(simulation.weigher.is_opened)
+        self._sure: set[Library] = set()
+        self._through: dict[object, list[Library]] = {}
+        packages = {install.wheel_of[module] for module in install.extensions}
+        for use in (use for use in simulation.uses if use.matters):
+            if (
+                install.strict
+                or use.role == "import"
+                or install.wheel_of[use.library] not in packages
+            ):
+                self._sure.update(use.load.scope)
+            else:
+                for library in use.load.scope:
+                    self._through.setdefault(library, []).append(use.library)
+
+    def __contains__(self, library: object) -> bool:
+        return library in self._sure or any(map(self._is_opened, self._through.get(library, ())))
 
 
 def unused_libraries(simulation: ImportSimulation, will_use: Sequence[str] | None) -> set[Library]:
