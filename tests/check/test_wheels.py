@@ -26,12 +26,15 @@ def test_a_library_with_a_stale_hash_is_damaged_but_not_missing(tmp_path, wheel,
     with zipfile.ZipFile(path) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
     members[f"app/{tracer.name}"] += b"patched after packing"
+    members["app/__init__.py"] = members["app/__init__.py"].swapcase()
     with zipfile.ZipFile(path, "w") as archive:
         for name, content in members.items():
             archive.writestr(name, content)
     findings = check([path], "error damaged-archive").findings
-    assert {finding.file for finding in findings} == {f"app/{tracer.name}"}
-    assert any("hash in RECORD" in finding.message for finding in findings)
+    assert {finding.file for finding in findings} == {f"app/{tracer.name}", "app/__init__.py"}
+    assert len(findings) == 2
+    (cause,) = {finding.cause for finding in findings}
+    assert "RECORD" in cause
 
 
 def test_path_collision(wheel, check):

@@ -131,7 +131,8 @@ def record_problems(
         elif entry.hash.partition("=")[0] not in RECORD_HASHES:
             yield ArchiveProblem(name, "RECORD has no SHA-256, or stronger, hash of it")
         elif entry.size not in (None, member.size):
-            yield ArchiveProblem(name, f"it has {member.size} bytes, and RECORD says {entry.size}")
+            message = f"it has {member.size} bytes, and RECORD says {entry.size}"
+            yield ArchiveProblem(name, message, is_stale=True)
     for name in record:
         if name not in members and name not in exempt and not name.endswith("/"):
             yield ArchiveProblem(name, "RECORD lists it, and the archive lacks it")

@@ -48,6 +48,7 @@ class ArchiveProblem:
 
     member: str
     message: str
+    is_stale: bool = False  # The member is whole, and RECORD describes other content.
 
     def __str__(self) -> str:
         name = self.member if self.member.isprintable() else ascii(self.member)

@@ -38,7 +38,6 @@ from prodwheels.archive.model import (
 from prodwheels.archive.unpacking import write_sparsely
 from prodwheels.errors import InputError
 
-STALE_HASH = "its content does not match its hash in RECORD"
 _HEAD_CHUNK_BYTES = 1024
 _SPARE_RECORD_LINES = 100_000
 
@@ -153,7 +152,8 @@ class WheelReader:
         if crc != member.crc:
             raise self._damaged(member.name, "its content does not match its CRC")
         if recorded and digest and record_hash(algorithm, digest.digest()) != recorded.hash:
-            raise self._damaged(member.name, STALE_HASH)
+            message = "its content does not match its hash in RECORD"
+            raise DamagedArchive(self.path, ArchiveProblem(member.name, message, is_stale=True))
 
     def open(self, member: Member | str, *, verify: bool = False) -> BinaryIO:
         """`chunks` as a file. It cannot seek: `extract` what needs that."""

@@ -1,6 +1,7 @@
 """Files that are damaged or unreadable."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from prodwheels.archive.zipformat import DESCRIPTOR_FLAG
 from prodwheels.check.model import Code
@@ -10,7 +11,9 @@ from prodwheels.wheelset.findings import Finding, Severity
 
 REPACK = "Download or build the wheel again; `prodwheels pack` writes a sound archive."
 _RELINK = "Link it again. If a tool such as patchelf edited it, use a newer one."
+_STALE = "a file's size or hash is not the one in RECORD, so it was changed after packing"
 _MAX_ARCHIVE_PROBLEMS = 20
+_MAX_STALE = 10_000
 
 _Fault = tuple[Code, Severity, str, str, str]
 
@@ -18,12 +21,16 @@ _Fault = tuple[Code, Severity, str, str, str]
 def check_wheel(wheel: WheelReport) -> Iterator[Finding]:
     for code, severity, file, message, fix in _damage(wheel):
         yield Finding(code, severity, wheel.path.name, file, message, fix)
+    stale = {problem.member: problem.message for problem in wheel.problems if problem.is_stale}
+    for file, message in islice(stale.items(), _MAX_STALE):
+        yield Finding("damaged-archive", "error", wheel.path.name, file, message, REPACK, _STALE)
 
 
 def _damage(wheel: WheelReport) -> Iterator[_Fault]:
-    for problem in wheel.problems[:_MAX_ARCHIVE_PROBLEMS]:
+    problems = [problem for problem in wheel.problems if not problem.is_stale]
+    for problem in problems[:_MAX_ARCHIVE_PROBLEMS]:
         yield "damaged-archive", "error", problem.member, problem.message, REPACK
-    if rest := wheel.problems[_MAX_ARCHIVE_PROBLEMS:]:
+    if rest := problems[_MAX_ARCHIVE_PROBLEMS:]:
         yield "damaged-archive", "error", "", f"it has {len(rest)} more faults", REPACK
     if any(member.flags & DESCRIPTOR_FLAG for member in wheel.members):
         message = "it has ZIP data descriptors: pip and uv install it, but PyPI refuses the upload"

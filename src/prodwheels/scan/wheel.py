@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import IO
 
 from prodwheels.archive import ArchiveProblem, DamagedArchive, Member, WheelReader
-from prodwheels.archive.reader import STALE_HASH
 from prodwheels.archive.unpacking import batches, write_sparsely
 from prodwheels.binary import ELF_MAGIC, ParseBudget, TooCostly
 from prodwheels.errors import ProdwheelsError
@@ -158,7 +157,7 @@ class _Scan:
         try:
             yield from wheel.chunks(member, verify=verify)
         except DamagedArchive as error:
-            if error.problem.message != STALE_HASH:
+            if not error.problem.is_stale:
                 raise
             self.stale[member.name] = error.problem
 
