@@ -47,6 +47,8 @@ def read_directory(path: Path, fd: int) -> Directory:
 def widen(values: list[int], extra: bytes) -> tuple[list[int], str]:
     """`values` with the saturated ones read from the ZIP64 field, and that field's fault."""
     wanted = values.count(zf.MAX32)
+    if not extra and not wanted:
+        return values, ""
     fields = [data for kind, data in zf.extra_fields(extra) if kind == zf.ZIP64_FIELD]
     if not fields and not wanted:
         return values, ""

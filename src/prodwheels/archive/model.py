@@ -17,6 +17,8 @@ CHUNK_BYTES = 1 << 20
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
 _NOT_UNICODE = re.compile("[\ud800-\udfff]")
+# Nearly every name, and well within each limit: one test for these saves the seven others.
+_ORDINARY_NAME = re.compile(r"(?:\w[\w.+-]{0,99}/){0,16}\w[\w.+-]{0,199}", re.ASCII)
 _DRIVE = re.compile(r"[A-Za-z]:/")
 _MAX_NAME_BYTES = 2048  # Half of PATH_MAX: the rest is for where it is installed.
 _MAX_PART_BYTES = 255
@@ -67,6 +69,8 @@ class DamagedArchive(InputError):
 
 def name_fault(name: str) -> str:
     """Why no installer should write a member of this name, or "" if one may."""
+    if _ORDINARY_NAME.fullmatch(name):
+        return ""
     parts = name.split("/")
     if name.startswith("/") or ".." in parts or _DRIVE.match(name):
         return "the name escapes the folder that the wheel is unpacked into"

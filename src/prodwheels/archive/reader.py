@@ -16,7 +16,7 @@ from packaging.version import InvalidVersion, Version
 
 from prodwheels.archive import audit
 from prodwheels.archive import zipformat as zf
-from prodwheels.archive.directory import read_directory
+from prodwheels.archive.directory import Directory, read_directory
 from prodwheels.archive.distinfo import (
     RECORD_HASHES,
     encoding_fault,
@@ -49,7 +49,8 @@ class WheelReader:
     in the archive's order. A method that takes a member also takes its name.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, directory: Directory | None = None) -> None:
+        """Open a wheel. An earlier reader's `directory` saves parsing it again."""
         self.path = path
         if not path.is_file():
             raise InputError(f"{path} is not a file", "Check the path.")
@@ -63,8 +64,8 @@ class WheelReader:
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}", "Check the path.") from error
         try:
-            self._directory = read_directory(path, self._file.fileno())
-            entries = self._directory.entries
+            self.directory = directory or read_directory(path, self._file.fileno())
+            entries = self.directory.entries
             self._by_name = {entry.name: entry for entry in entries if entry.name[-1:] != "/"}
             self.members = tuple(self._by_name.values())
             self.dist_info = self._find_dist_info()
@@ -109,9 +110,9 @@ class WheelReader:
     def problems(self) -> list[ArchiveProblem]:
         """Every fault of structure. Faults of content show when a member is read to its end."""
         found = [
-            *self._directory.problems,
-            *audit.entry_problems(self._directory.entries),
-            *audit.header_problems(self._file.fileno(), self._directory),
+            *self.directory.problems,
+            *audit.entry_problems(self.directory.entries),
+            *audit.header_problems(self._file.fileno(), self.directory),
         ]
         try:
             found += self._identity_problems()
@@ -127,7 +128,7 @@ class WheelReader:
 
     def refuse_unsafe_members(self) -> None:
         """Raise for links, duplicate or escaping names and the like, which no rewrite fixes."""
-        problems = chain(audit.entry_problems(self._directory.entries), self._wheel_problems())
+        problems = chain(audit.entry_problems(self.directory.entries), self._wheel_problems())
         if problem := next(problems, None):
             raise DamagedArchive(self.path, problem)
 

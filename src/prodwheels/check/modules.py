@@ -149,7 +149,7 @@ class Modules:
 
     @cached_property
     def _reader(self) -> WheelReader:
-        reader = WheelReader(self._wheel.path)
+        reader = WheelReader(self._wheel.path, self._wheel.directory)
         weakref.finalize(self, reader.close)
         return reader
 

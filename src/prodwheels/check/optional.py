@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from prodwheels.check import expected
 from prodwheels.check.install import Install
@@ -39,6 +40,14 @@ class Weigher:
             return replace(use, role="optional")
         return use if use.matters else replace(use, role="library")
 
+    @cached_property
+    def _unimportable(self) -> set[WheelReport]:
+        """The wheels with an extension module that every import loads, and that cannot load."""
+        install = self._install
+        failing = (use.library for use in self._uses if use.load.missing)
+        modules = (library for library in failing if library in install.extensions)
+        return {install.wheel_of[one] for one in modules if self.is_opened_on_import(one)}
+
     def is_opened(self, library: Library) -> bool:
         """Whether it is a module, or its package's Python or native code names it."""
         install, wheel = self._install, self._install.wheel_of[library]
@@ -58,6 +67,9 @@ class Weigher:
         is_leftover = expected.is_grafted(library.name)
         if not is_leftover and any(expected.is_grafted(link.name) for link in absent):
             return True
+        if library not in install.extensions and wheel in self._unimportable:
+            # It has its error already, which reading all of its Python would not change.
+            return self._packages[wheel].looks_for(posixpath.basename(library.path))
         if self.is_opened_on_import(library):
             return True
         is_opened = self.is_opened(library)

@@ -4,6 +4,7 @@ A command's module imports its stage inside `run`, so that `--help` answers at o
 """
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -14,6 +15,8 @@ from prodwheels import __version__
 from prodwheels.cli.output import Output, set_up_streams
 from prodwheels.errors import InputError, suggest
 from prodwheels.failures import explained
+
+_ALLOCATIONS_A_COLLECTION = 20_000
 
 COMMANDS = {
     "plan": "show what would be built, and why",
@@ -79,6 +82,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None and sys.getfilesystemencoding() == "ascii" and "utf8" not in sys._xoptions:
         # Python could name no file with an accent. It does the same unless PYTHONUTF8 is 0.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    if argv is None:
+        # Scans keep nearly all that they allocate, so frequent collections only cost time.
+        gc.set_threshold(_ALLOCATIONS_A_COLLECTION)
     words = list(sys.argv[1:] if argv is None else argv)
     set_up_streams()
     output = Output(json="--json" in words)

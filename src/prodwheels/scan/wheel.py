@@ -137,6 +137,7 @@ class _Scan:
             requires_python=requires_python,
             absolute_paths=dict(sorted(self.paths.items())),
             members=members,
+            directory=wheel.directory,
             sources=dict(sorted(self.sources.items())),
             problems=tuple(dict.fromkeys((*problems, *unreadable))),
             unreadable=unreadable,

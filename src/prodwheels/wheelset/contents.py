@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from packaging.version import Version
 
     from prodwheels.archive import ArchiveProblem, Member
+    from prodwheels.archive.directory import Directory
     from prodwheels.parts import Part
 
 
@@ -211,6 +212,7 @@ class WheelReport(Contents):
     sources: Mapping[str, bytes]  # The few text files that may tell what gets preloaded.
     problems: tuple[ArchiveProblem, ...]  # Of the archive.
     unreadable: tuple[ArchiveProblem, ...]  # Those of them that kept a member from being scanned.
+    directory: Directory | None = None  # To open the wheel again at no cost.
     requires_python: str = ""
     # Those that each CMake or pkg-config file names.
     absolute_paths: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
