@@ -3,7 +3,7 @@
 import pytest
 
 from support.native import compile_library
-from support.repairing import adder, extension
+from support.repairing import EXTENSION_SUFFIX, adder, extension
 from support.tools import run
 
 ORIGIN = "-Wl,-rpath,$ORIGIN"
@@ -246,6 +246,21 @@ def test_a_pure_wheel_on_top_changes_nothing(wheel, check, built):
     for files, expected in (([built["ops"]], MISSING), ([built["ops"], built["base"]], MAY_MISS)):
         below = wheel("app", files)
         assert check([below], expected).findings == check([below, top], expected).findings
+
+
+@pytest.mark.parametrize(
+    ("init", "works"),
+    [("def bridge():\n  from . import _bridge", True), ("from . import _bridge", False)],
+)
+def test_a_module_may_take_its_symbols_from_an_optional_host(
+    tmp_path, wheel, check, imports, init, works
+):
+    source = "int host(void); int PyInit__bridge(void) { return host(); }"
+    module = compile_library(tmp_path / f"_bridge{EXTENSION_SUFFIX}", source, soname="")
+    wheels = [wheel("app", [module], init=init)]
+    check(wheels, f"{'warning' if works else 'error'} missing-symbol")
+    check(wheels, "error missing-symbol", strict=True)
+    assert imports(wheels) == works
 
 
 def test_undefined_symbols_matter_in_what_is_opened(tmp_path, app, check):

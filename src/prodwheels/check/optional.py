@@ -77,7 +77,7 @@ class Weigher:
             return True
         if any(self._comes_with_an_extra(wheel, link) for link in absent):
             return False
-        if library in install.extensions and not self._is_optional_module(wheel, use):
+        if library in install.extensions and not self.is_optional_module(wheel, use):
             return True
         # No choice among alternatives helps if all of them fail.
         entries = self._entry_points[wheel]
@@ -102,7 +102,7 @@ class Weigher:
                 return True
         return False
 
-    def _is_optional_module(self, wheel: WheelReport, use: Use) -> bool:
+    def is_optional_module(self, wheel: WheelReport, use: Use) -> bool:
         """Whether a package works without an extension module.
 
         Its import is guarded, or the package first looks for it or its needs as libraries.

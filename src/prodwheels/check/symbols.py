@@ -73,12 +73,16 @@ def _family(library: Library) -> str:
 
 
 def _will_be_met(simulation: ImportSimulation, failure: _Failure, has_alternative: bool) -> bool:
-    """A guard does not excuse it: the file does not fit the libraries that it is installed with."""
+    """Whether a user meets a failure. No guard excuses a file that does not fit what it links."""
     use, weigher = failure.use, simulation.weigher
     if simulation.install.wheel_of[use.library] is not use.process.wheel:
         return True
     packages = (simulation.packages[wheel] for wheel in use.process.packages)
     if failure.is_unlinked and any(package.imports_globally for package in packages):
+        return False
+    # A module that links nothing of the set takes its symbols from a host, which may be absent.
+    is_for_a_host = len(use.load.scope) == 1 and use.library in simulation.install.extensions
+    if is_for_a_host and weigher.is_optional_module(use.process.wheel, use):
         return False
     if has_alternative:
         return weigher.is_opened_on_import(use.library)
