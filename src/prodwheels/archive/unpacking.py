@@ -24,10 +24,15 @@ def batches(members: Iterable[Member]) -> Iterator[list[Member]]:
     yield batch
 
 
-def write_sparsely(chunks: Iterable[bytes], file: IO[bytes]) -> None:
-    """Write chunks to a file. Zeros are left as holes, so that a bomb does not fill the disk."""
+def write_sparsely(chunks: Iterable[bytes], file: IO[bytes], unwanted: range = range(0)) -> None:
+    """Write chunks to a file. Zeros are left as holes, so that a bomb does not fill the disk.
+
+    So are the chunks that lie wholly among the `unwanted` offsets.
+    """
+    end = 0
     for chunk in chunks:
-        if chunk == _ZEROS:
+        start, end = end, end + len(chunk)
+        if (start in unwanted and end in unwanted) or chunk == _ZEROS:
             file.seek(len(chunk), os.SEEK_CUR)
         else:
             file.write(chunk)

@@ -1,20 +1,16 @@
 """Scanning wheels: each member is inflated once, the largest first, on every core."""
 
-import io
 import re
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from pathlib import Path
 from typing import IO
 
 from prodwheels.archive import ArchiveProblem, DamagedArchive, Member, WheelReader
-from prodwheels.archive.unpacking import batches, write_sparsely
+from prodwheels.archive.unpacking import batches
 from prodwheels.binary import ELF_MAGIC, ParseBudget, TooCostly
-from prodwheels.errors import ProdwheelsError
 from prodwheels.machine import usable_cores
 from prodwheels.parts import Part
 from prodwheels.scan.build_files import absolute_paths, is_build_file
@@ -24,6 +20,7 @@ from prodwheels.scan.file import holds_code, scan_file
 from prodwheels.scan.numpy_abi import numpy_abi
 from prodwheels.scan.other_systems import other_system
 from prodwheels.scan.python_files import is_python_file, text_to_keep
+from prodwheels.scan.spool import spooled
 from prodwheels.wheelset.contents import (
     Binary,
     Contents,
@@ -35,7 +32,6 @@ from prodwheels.wheelset.contents import (
 from prodwheels.wheelset.wheel import metadata_of
 
 _MAX_THREADS = 16
-_IN_MEMORY = 4 << 20
 # A plain lib*.so may be a linker script.
 _MUST_BE_ELF = re.compile(r"(\.abi3\.so|-linux-(gnu|musl)\.so|(^|/)lib[^/]*\.so(\.\d+)+)$")
 
@@ -149,7 +145,7 @@ class _Scan:
             try:
                 if self.deep or wheel.head(member, len(ELF_MAGIC)) == ELF_MAGIC:
                     chunks = self._chunks(wheel, member, verify=self.deep and bool(digests))
-                    self._member(member, chunks, digests.get(member.name, ""))
+                    self._member(wheel, member, chunks, digests.get(member.name, ""))
             except DamagedArchive as error:
                 self.damage[member.name] = error.problem
 
@@ -162,10 +158,12 @@ class _Scan:
                 raise
             self.stale[member.name] = error.problem
 
-    def _member(self, member: Member, chunks: Iterator[bytes], digest: str) -> None:
+    def _member(
+        self, wheel: WheelReader, member: Member, chunks: Iterator[bytes], digest: str
+    ) -> None:
         name, first = member.name, next(chunks, b"")
         if holds_code(name, first):
-            with _spooled(chain([first], chunks), member) as file:
+            with spooled(wheel, member, first, chunks) as file:
                 found = scan_file(
                     file,
                     name,
@@ -199,20 +197,3 @@ def _with_build_traits(binary: Binary, file: IO[bytes]) -> Binary:
     return replace(
         binary, numpy_abi=numpy_abi(binary, file), has_unguarded_avx=has_unguarded_avx(binary, file)
     )
-
-
-@contextmanager
-def _spooled(chunks: Iterable[bytes], member: Member) -> Iterator[IO[bytes]]:
-    """A member as a seekable file: seeking in its deflate stream would inflate it again."""
-    if member.size <= _IN_MEMORY:
-        yield io.BytesIO(b"".join(chunks))
-        return
-    with tempfile.TemporaryFile() as file:
-        try:
-            write_sparsely(chunks, file)
-        except OSError as error:
-            raise ProdwheelsError(
-                f"cannot unpack {member.name} into {tempfile.gettempdir()}: {error.strerror}",
-                "Free some disk space, or set TMPDIR to a folder that has more.",
-            ) from error
-        yield file
