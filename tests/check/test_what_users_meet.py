@@ -171,6 +171,25 @@ def test_a_wrapper_that_lost_its_only_library(wheel, check, imports, built):
     assert not imports(wheels)
 
 
+def test_a_wrapper_whose_only_library_has_a_hashed_name(tmp_path, wheel, check, imports):
+    helper = adder(tmp_path / "libhelp-89abcdef.so.1", 1)
+    core = tmp_path / "libcore-0123abcd.so"
+    (tmp_path / "core.c").write_text("int core(void) { return 1; }")
+    run("gcc", "-shared", tmp_path / "core.c", "-o", core, "-Wl,--no-as-needed", helper, ORIGIN)
+    init = (
+        f"{OPEN}HINT = 'Install libhelp.so'\n"
+        "[name] = [n for n in os.listdir(here) if n.startswith('libcore') and n.endswith('.so')]\n"
+        "ctypes.CDLL(os.path.join(here, name))"
+    )
+    whole = [wheel("app", [core, helper], init=init)]
+    check(whole)
+    assert imports(whole)
+    for kept in (core, helper):
+        wheels = [wheel("app", [kept], init=init)]
+        check(wheels, MISSING)
+        assert not imports(wheels)
+
+
 def test_a_supplier_that_lost_what_its_user_opens_by_a_stem(tmp_path, wheel, check, imports):
     library = adder(tmp_path / "libcodes.so", 1)
     tool = tmp_path / "tool"

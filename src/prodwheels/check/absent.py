@@ -94,7 +94,7 @@ def _opened_but_none_shipped(
     # An opener may be passed on as a value, so its name is enough here.
     openers = {p: t for p, t in wheel.sources.items() if _OPENER.search(t) and not is_test(p)}
     is_for_linux = any("linux" in tag.platform for tag in wheel.tags)
-    if not (is_for_linux and openers) or any(library.elf.kind == "shared" for library in own):
+    if not (is_for_linux and openers) or expected.own_libraries(install, wheel):
         return
     supplied = [lib.name for other in install.pulled_in(wheel) for lib in install.libraries[other]]
     modules = package.modules

@@ -16,6 +16,21 @@ def is_grafted(name: str) -> bool:
     return bool(_HASH.search(name))
 
 
+def own_libraries(install: Install, wheel: WheelReport) -> set[Library]:
+    """A wheel's shared objects, less the dependencies that a repair copied in.
+
+    With only such copies, its own are those that its code looks for by the name before the hash.
+    """
+    shared = {library for library in install.libraries[wheel] if library.elf.kind == "shared"}
+    own = {library for library in shared if not is_grafted(library.name)}
+    return own or {library for library in shared if _is_sought_by_stem(wheel, library.name)}
+
+
+def _is_sought_by_stem(wheel: WheelReport, name: str) -> bool:
+    stem = re.escape(_HASH.split(name)[0].encode(errors="replace"))
+    return any(map(re.compile(rb"""["'/]%s[-*]*["'*]""" % stem).search, wheel.sources.values()))
+
+
 @lru_cache(maxsize=4096)
 def stem_of(name: str) -> str:
     """`gomp` for libgomp-a34b3233.so.1."""

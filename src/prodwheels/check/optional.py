@@ -64,7 +64,7 @@ class Weigher:
         if wheel is not use.process.wheel:
             return True  # A shim or rocm_sdk preloads it.
         absent = [link for link in missing if not expected.shipped(install, link)]
-        is_leftover = expected.is_grafted(library.name)
+        is_leftover = expected.is_grafted(library.name) and library not in self._entry_points[wheel]
         if not is_leftover and any(expected.is_grafted(link.name) for link in absent):
             return True
         if library not in install.extensions and wheel in self._unimportable:
@@ -128,9 +128,5 @@ class Weigher:
 
 def _entry_points(install: Install, wheel: WheelReport) -> set[Library]:
     """A wheel's modules, or with none of those its own libraries."""
-    own = {
-        library
-        for library in install.libraries[wheel]
-        if library.elf.kind == "shared" and not expected.is_grafted(library.name)
-    }
+    own = expected.own_libraries(install, wheel)
     return own & install.extensions or own
