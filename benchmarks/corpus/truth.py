@@ -70,6 +70,8 @@ def _measure(venv: Venv, wheels: Sequence[Path], draw_from: Collection[str]) -> 
     mapped = {path for imports in whole.values() for path in imports.mapped}
     large = {wheel.name for wheel in wheels if wheel.stat().st_size > LARGE_BYTES}
     drawn = _draw({name: installed[name] for name in draw_from}, mapped, large)
+    if len(wheels) == 1:  # Without its only wheel, there would be no set to check.
+        drawn = [(wheel, member) for wheel, member in drawn if member]
     return Truth(
         imported=len({module for imports in whole.values() for module in imports.imported}),
         failed={name: text for imports in whole.values() for name, text in imports.failed.items()},
