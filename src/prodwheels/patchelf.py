@@ -9,11 +9,8 @@ from pathlib import Path
 
 from prodwheels import process
 from prodwheels.binary import Elf, FormatError, read_elf, read_symbols
-from prodwheels.binary.layout import PT_LOAD, SHT_NOBITS
+from prodwheels.binary.layout import PT_LOAD, SHF_ALLOC, SHF_EXECINSTR, SHT_NOBITS, SHT_PROGBITS
 from prodwheels.errors import InputError, ProdwheelsError
-
-_SHF_ALLOC, _SHF_EXECINSTR = 2, 4
-_SHT_PROGBITS = 1
 
 
 @dataclass(frozen=True)
@@ -143,8 +140,8 @@ def _code_sections(elf: Elf) -> set[tuple[str, int]]:
     return {
         (section.name, section.address)
         for section in elf.sections
-        if section.type == _SHT_PROGBITS
-        and section.flags & (_SHF_ALLOC | _SHF_EXECINSTR)
+        if section.type == SHT_PROGBITS
+        and section.flags & (SHF_ALLOC | SHF_EXECINSTR)
         and section.size
         and section.name != ".interp"
     }
@@ -155,7 +152,7 @@ def _unmapped_sections(elf: Elf) -> set[str]:
     return {
         section.name
         for section in elf.sections
-        if section.flags & _SHF_ALLOC
+        if section.flags & SHF_ALLOC
         and section.type != SHT_NOBITS
         and section.size
         and not any(

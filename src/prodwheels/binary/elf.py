@@ -12,6 +12,8 @@ from prodwheels.binary import dynamic as dt
 from prodwheels.binary.dynamic import Dynamic
 from prodwheels.binary.layout import (
     ELF_MAGIC,
+    PF_W,
+    PF_X,
     PT_GNU_PROPERTY,
     PT_GNU_RELRO,
     PT_GNU_STACK,
@@ -30,7 +32,6 @@ from prodwheels.binary.layout import (
 )
 from prodwheels.binary.region import FormatError, Region
 
-_PF_X, _PF_W = 1, 2
 _DF_SYMBOLIC, _DF_BIND_NOW, _DF_1_NOW, _DF_1_PIE = 2, 8, 1, 0x08000000
 _MAX_PROBLEMS = 10
 _MAX_SEARCH_PATH = 4096  # Bazel writes hundreds of entries.
@@ -96,7 +97,7 @@ class Elf:
     def is_writable(self, address: int) -> bool:
         """Whether the program can change what is there, once the loader has relocated it."""
         around = [s for s in self.segments if 0 <= address - s.address < s.memory_size]
-        writable = any(s.type == PT_LOAD and s.flags & _PF_W for s in around)
+        writable = any(s.type == PT_LOAD and s.flags & PF_W for s in around)
         return writable and all(s.type != PT_GNU_RELRO for s in around)
 
     def section(self, name: str) -> Section | None:
@@ -151,7 +152,7 @@ def _with_segments(elf: Elf, image: Region, segments: tuple[Segment, ...]) -> El
         text = image.peek(found.offset, min(found.file_size, 4096))
         interpreter = decode(text.partition(b"\0")[0])
     if stack := by_type.get(PT_GNU_STACK):
-        executable_stack = bool(stack.flags & _PF_X)
+        executable_stack = bool(stack.flags & PF_X)
     else:
         executable_stack = bool(segments) and elf.machine in _EXECUTABLE_BY_DEFAULT
     # Older linkers give the properties no segment of their own, only a note aligned to 8 bytes.

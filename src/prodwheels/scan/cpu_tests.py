@@ -6,7 +6,7 @@ from typing import IO
 from prodwheels.binary import FormatError, Region, section_region
 from prodwheels.wheelset.contents import Binary
 
-_FIRST_LEVEL_WITH_AVX = 3
+FIRST_LEVEL_WITH_AVX = 3
 # Compilers end each stretch of AVX code with vzeroupper. After 0x83 the bytes are an addition.
 _VZEROUPPER = re.compile(rb"\xc5(?<!\x83\xc5)\xf8\x77")
 _MAX_SEARCHED = 8 << 20
@@ -40,7 +40,7 @@ def has_unguarded_avx(binary: Binary, file: IO[bytes]) -> bool:
 def _uses_avx(binary: Binary, code: Region) -> bool:
     """The linker drops the note unless every object has one, so a module's code is searched too."""
     if binary.elf.x86_level_used:
-        return binary.elf.x86_level_used >= _FIRST_LEVEL_WITH_AVX
+        return binary.elf.x86_level_used >= FIRST_LEVEL_WITH_AVX
     if code.size > _MAX_SEARCHED or not binary.symbols or b"PyInit_" not in binary.symbols.names:
         return False
     by_chance = code.size >> 20

@@ -6,12 +6,12 @@ from typing import IO
 
 from prodwheels import binary
 from prodwheels.binary import CodeObject, FormatError, ParseBudget, Region, UnsupportedFormat
+from prodwheels.binary.layout import SHF_ALLOC, SHF_EXECINSTR, SHT_PROGBITS
 from prodwheels.scan import gpu
 from prodwheels.vendors import all_vendors
 from prodwheels.vendors.base import CodeFormat
 from prodwheels.wheelset.contents import Binary, GpuCode
 
-_SHT_PROGBITS, _SHF_ALLOC, _SHF_EXECINSTR = 1, 2, 4
 # Tables, and the copy of its code that nvcc leaves for a later link.
 _NO_CODE = (".eh_frame", ".gcc_except_table", ".got", ".nvFatBinSegment", "__nv_relfatbin")
 _SMALL = 1 << 20
@@ -31,8 +31,8 @@ def embedded_code(found: Binary, file: IO[bytes], budget: ParseBudget) -> GpuCod
     sections = [
         section
         for section in found.elf.sections
-        if section.type == _SHT_PROGBITS
-        and section.flags & (_SHF_ALLOC | _SHF_EXECINSTR) == _SHF_ALLOC
+        if section.type == SHT_PROGBITS
+        and section.flags & (SHF_ALLOC | SHF_EXECINSTR) == SHF_ALLOC
         and not section.name.startswith(skipped)
     ]
     image, code = Region.whole(file), GpuCode()

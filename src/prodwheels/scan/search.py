@@ -6,8 +6,8 @@ from itertools import islice
 from typing import IO
 
 from prodwheels.binary import CUDA_SECTION, Elf, Region, section_region
+from prodwheels.binary.layout import SHF_EXECINSTR
 
-_SHF_EXECINSTR = 4
 _LIKELIEST = (".dynstr", ".rodata")
 _NO_TEXT = (
     CUDA_SECTION,
@@ -56,7 +56,7 @@ def text_chunks(file: IO[bytes], elf: Elf) -> Iterator[bytes]:
     skipped = sorted(
         (section.offset, section.size)
         for section in elf.sections
-        if section.flags & _SHF_EXECINSTR or section.name in _NO_TEXT or section in first
+        if section.flags & SHF_EXECINSTR or section.name in _NO_TEXT or section in first
     )
     for start, size in (*skipped, (image.size, 0)):
         if offset < (end := min(start, image.size)):

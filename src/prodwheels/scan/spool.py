@@ -14,12 +14,19 @@ from typing import IO
 from prodwheels.archive import Member, WheelReader
 from prodwheels.archive.unpacking import write_sparsely
 from prodwheels.binary import FormatError, Region, UnsupportedFormat, read_elf
-from prodwheels.binary.layout import read_header, read_segments
+from prodwheels.binary.layout import (
+    PF_X,
+    PT_LOAD,
+    SHF_EXECINSTR,
+    SHT_NOBITS,
+    read_header,
+    read_segments,
+)
 from prodwheels.errors import ProdwheelsError
+from prodwheels.scan.cpu_tests import FIRST_LEVEL_WITH_AVX
 
 _IN_MEMORY = 4 << 20
 _SMALLEST_HOLE = 32 << 20
-_PT_LOAD, _PF_X, _SHF_EXECINSTR, _SHT_NOBITS = 1, 1, 4, 8
 
 
 @contextmanager
@@ -53,7 +60,7 @@ def _code_segment(head: bytes) -> range:
     except (FormatError, UnsupportedFormat):
         return range(0)
     for segment in segments:
-        is_code = segment.type == _PT_LOAD and segment.flags & _PF_X and segment.offset
+        is_code = segment.type == PT_LOAD and segment.flags & PF_X and segment.offset
         if is_code and segment.file_size >= _SMALLEST_HOLE:
             return range(segment.offset, segment.offset + segment.file_size)
     return range(0)
@@ -66,10 +73,11 @@ def _is_only_code(file: IO[bytes], hole: range) -> bool:
     except (FormatError, UnsupportedFormat):
         return False
     # Code that is marked with a CPU level is searched for a test of the CPU.
-    if elf.problems or elf.x86_level_used > 2 or not (elf.loadable and elf.sections):
+    is_searched = elf.x86_level_used >= FIRST_LEVEL_WITH_AVX
+    if elf.problems or is_searched or not (elf.loadable and elf.sections):
         return False
     return all(
-        section.flags & _SHF_EXECINSTR or section.type == _SHT_NOBITS
+        section.flags & SHF_EXECINSTR or section.type == SHT_NOBITS
         for section in elf.sections
         if section.offset < hole.stop and hole.start < section.offset + section.size
     )

@@ -17,7 +17,7 @@ from prodwheels.binary import (
     kernel_data_name,
     tensile_index,
 )
-from prodwheels.targets import Backend
+from prodwheels.targets import NO_GPU, Backend
 from prodwheels.vendors import all_vendors, vendor_of_code
 from prodwheels.wheelset.variant import Variant, variant_of
 
@@ -166,7 +166,7 @@ class Contents:
     @property
     def backends(self) -> set[Backend]:
         spare = [data.code for data in self.kernel_data] + [b.embedded_code for b in self.binaries]
-        return self.needed_backends or _owners(code for code in spare if code.runs) or {"cpu"}
+        return self.needed_backends or _owners(code for code in spare if code.runs) or {NO_GPU}
 
     @property
     def needed_backends(self) -> set[Backend]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from prodwheels.manylinux import parse_tag
-from prodwheels.targets import Backend
+from prodwheels.targets import NO_GPU, Backend
 from prodwheels.vendors import all_vendors, vendor, vendor_of_runtime_wheel
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ def variant_of(
 def main_backend(backends: Iterable[Backend]) -> Backend:
     """The one vendor that an install with these counts as."""
     present = set(backends)
-    return next((one.name for one in all_vendors() if one.name in present), "cpu")
+    return next((one.name for one in all_vendors() if one.name in present), NO_GPU)
 
 
 def _systems(platform: str) -> tuple[str, ...]:
