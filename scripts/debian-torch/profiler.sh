@@ -47,6 +47,7 @@ time enter build-root nice /trial/tool/bin/prodwheels build torch --targets "$ta
   --profile quick --python "$python" --source /trial/pytorch \
   --recipe-dir /prodwheels/recipes/overlays/debian --work-dir /trial/build --output-dir "$wheels" "$@"
 outcomes ours "--find-links $wheels $wheels/torch-*.whl"
-diff "$trial/released.txt" "$trial/ours.txt"
-echo "The same outcomes as the released torch:"
+# Debian's source has no ittapi, so the overlay builds without it and its test must skip.
+sed '/::TestProfilerITT::/s/PASSED$/SKIPPED/' "$trial/released.txt" | diff - "$trial/ours.txt"
+echo "The same outcomes as the released torch, but that Intel's ITT is not built:"
 cut -d' ' -f2 "$trial/ours.txt" | sort | uniq -c

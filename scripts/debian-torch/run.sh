@@ -16,7 +16,7 @@ source "$(dirname "$0")/roots.sh"
 
 set_up "$backend" /trial/tool
 once source enter build-root bash "$here/fetch-source.sh" "$backend"
-enter build-root nice /trial/tool/bin/prodwheels build torch --targets "$target" --profile quick \
+time enter build-root nice /trial/tool/bin/prodwheels build torch --targets "$target" --profile quick \
   --source /trial/pytorch --recipe-dir /prodwheels/recipes/overlays/debian \
   --work-dir /trial/build --output-dir /trial/wheels "$@"
 [[ " $* " != *" --preflight-only "* ]] || exit 0
