@@ -44,6 +44,8 @@ def placement_fault(member: Member) -> str:
 
 
 def scheme_fault(name: str) -> str:
+    if ".data" not in name:
+        return ""
     top, _, rest = name.partition("/")
     scheme, _, path = rest.partition("/")
     if top.endswith(".data") and not (path and scheme in _SCHEMES):
@@ -103,7 +105,9 @@ def _local_header_fault(fd: int, entry: Member) -> tuple[str, int | None]:
     wanted = (entry.crc, entry.compressed_size, entry.size)
     if flags & zf.DESCRIPTOR_FLAG:
         return _descriptor_fault(fd, end, wanted)
-    (size, compressed), fault = widen([size, compressed], rest[name_size:])
+    fault = ""
+    if extra_size or zf.MAX32 in (size, compressed):
+        (size, compressed), fault = widen([size, compressed], rest[name_size:])
     if not fault and (crc, compressed, size) != wanted:
         fault = "its local header and the ZIP directory differ in size or CRC"
     return fault, None if fault else end

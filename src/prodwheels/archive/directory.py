@@ -20,6 +20,7 @@ from prodwheels.archive.model import (
 )
 
 _NOT_TEXT = re.compile(rb"[\x01-\x08]")  # Every ZIP record's magic has one of these.
+_ENTRY = struct.Struct("<6xBxHH4xIIIHHH6xHI")  # The fields of `zf.CENTRAL` that are read.
 
 
 @dataclass(frozen=True)
@@ -116,27 +117,27 @@ def _what_it_is(head: bytes) -> str:
 
 def _parse_entries(data: bytes, count: int, problems: list[ArchiveProblem]) -> list[Member]:
     entries: list[Member] = []
-    position = 0
-    while position < len(data) and len(entries) < count:
-        if len(data) - position < zf.CENTRAL.size or not data.startswith(
-            zf.CENTRAL_MAGIC, position
-        ):
-            raise _Unreadable(f"entry {len(entries) + 1} of the ZIP directory is broken")
-        fields = zf.CENTRAL.unpack_from(data, position)
-        flags, method, _, crc, compressed, size, name_size, extra_size, comment_size = fields[3:12]
-        attributes, offset = fields[14:]
-        name_end = position + zf.CENTRAL.size + name_size
+    position, last = 0, len(data) - _ENTRY.size
+    for number in range(1, count + 1):
+        if position >= len(data):
+            break
+        if position > last or not data.startswith(zf.CENTRAL_MAGIC, position):
+            raise _Unreadable(f"entry {number} of the ZIP directory is broken")
+        (
+            version, flags, method, crc, compressed, size,
+            name_size, extra_size, comment_size, mode, offset,
+        ) = _ENTRY.unpack_from(data, position)  # fmt: skip
+        name_end = position + _ENTRY.size + name_size
         name, fault = decode_name(data[name_end - name_size : name_end], flags), ""
         position = name_end + extra_size + comment_size
         if extra_size or zf.MAX32 in (size, compressed, offset) or not name.isascii():
             extra = data[name_end : name_end + extra_size]
             (size, compressed, offset), fault = widen([size, compressed, offset], extra)
             fault = fault or _ambiguous_name(name, flags, extra) or _cut_field(extra)
-        if fields[2] & 0xFF > zf.LAST_VERSION:
+        if version > zf.LAST_VERSION:
             fault = "it asks for an unknown version of the ZIP format"
         if fault:
             problems.append(ArchiveProblem(name, fault))
-        mode = attributes >> 16
         file_type = stat.S_IFMT(mode) or stat.S_IFREG
         permissions = mode & 0o777 or 0o644
         entries.append(
@@ -165,8 +166,9 @@ def _cut_field(extra: bytes) -> str:
 
 
 def decode_name(raw: bytes, flags: int) -> str:
-    is_utf8 = flags & zf.UTF8_FLAG or raw.isascii()  # The codec for cp437 is slow.
-    return raw.decode("utf-8" if is_utf8 else "cp437", "surrogateescape")
+    if raw.isascii():  # Looking a codec up by its name is slow.
+        return raw.decode()
+    return raw.decode("utf-8" if flags & zf.UTF8_FLAG else "cp437", "surrogateescape")
 
 
 def _refuse_bombs(entries: list[Member], directory_start: int) -> None:

@@ -109,7 +109,7 @@ def parse_record(data: bytes, max_lines: int) -> dict[str, RecordEntry]:
     text = data.decode("utf-8-sig")
     lines = io.StringIO(text, newline="")
     # As installer.records reads it, which takes longer to import than this does to run.
-    rows = csv.reader(line for line in lines if line.strip("\r\n"))
+    rows = filter(None, csv.reader(lines))
     try:
         return {
             name.replace("\\", "/"): RecordEntry(digest.rstrip("="), int(size) if size else None)

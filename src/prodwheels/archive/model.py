@@ -18,14 +18,15 @@ CHUNK_BYTES = 1 << 20
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
 _NOT_UNICODE = re.compile("[\ud800-\udfff]")
 # Nearly every name, and well within each limit: one test for these saves the seven others.
-_ORDINARY_NAME = re.compile(r"(?:\w[\w.+-]{0,99}/){0,16}\w[\w.+-]{0,199}", re.ASCII)
+_ORDINARY_NAME = re.compile(r"(?:\w[\w.+-]{0,99}+/){0,16}+\w[\w.+-]{0,199}", re.ASCII)
 _DRIVE = re.compile(r"[A-Za-z]:/")
 _MAX_NAME_BYTES = 2048  # Half of PATH_MAX: the rest is for where it is installed.
 _MAX_PART_BYTES = 255
 _MAX_SHOWN = 300
 
 
-@dataclass(frozen=True, slots=True)
+# Never changed, as is the next. Frozen ones would take four times as long to make.
+@dataclass(unsafe_hash=True, slots=True)
 class Member:
     name: str
     size: int
@@ -38,7 +39,7 @@ class Member:
     file_type: int = stat.S_IFREG
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)
 class RecordEntry:
     hash: str  # As RECORD spells it, "sha256=...", or empty.
     size: int | None

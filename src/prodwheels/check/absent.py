@@ -55,8 +55,8 @@ def _opened_on_import(install: Install, wheel: WheelReport, package: Package) ->
     # Following the code is slow, so it is done only where a string hints at a missing file.
     strings = (
         (module, name.rstrip(HOLE))
-        for module, text in package.loaders.items()
-        for name in dict.fromkeys(file_names(text))
+        for module, names in package.named.items()
+        for name in names
         if name.startswith("lib") or ".so" in name
     )
     hints = [

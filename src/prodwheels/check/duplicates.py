@@ -62,7 +62,7 @@ def check_duplicates(simulation: ImportSimulation) -> Iterator[Finding]:
 def check_paths(install: Install) -> Iterator[Finding]:
     owners: dict[str, tuple[WheelReport, Member]] = {}
     shared: dict[tuple[WheelReport, WheelReport, bool], list[str]] = {}
-    for wheel in install.wheels:
+    for wheel in install.wheels if len(install.wheels) > 1 else ():
         for member, path in zip(wheel.members, install.paths[wheel], strict=True):
             owner, first = owners.setdefault(path, (wheel, member))
             is_namespace = path.endswith("/__init__.py") and first.size == member.size == 0

@@ -25,7 +25,7 @@ _NAME_COST = 64  # What Python adds to a string's own bytes.
 _MAX_TEXT = 128 << 20  # For one wheel, as are the next three.
 _MAX_NAME_BYTES = 128 << 20
 _MAX_TOKENS = 400_000
-_MAX_PARSED, _MAX_PARSED_BYTES = 16, 512 << 10
+_MAX_PARSED, _MAX_PARSED_BYTES = 16, 768 << 10
 _MAX_EAGER = 300  # Libraries are opened near the top, and torch imports a thousand modules.
 
 
@@ -40,6 +40,7 @@ class Modules:
         self._texts: dict[str, bytes] = {}
         self._trees: dict[str, ast.Module | None] = {}
         self._parsed: dict[bytes, ast.Module] = {}
+        self._uncounted: list[bytes] = []
         self._imports: dict[tuple[str, bool], dict[str, None]] = {}
         self._text_left, self._tokens_left = _MAX_TEXT, _MAX_TOKENS
         self._name_bytes_left = _MAX_NAME_BYTES
@@ -67,7 +68,11 @@ class Modules:
 
     def tree(self, name: str) -> ast.Module | None:
         if name not in self._trees:
-            self._tokens_left -= count_tokens(self.text(name))
+            self._uncounted.append(self.text(name))
+            # Counting is slow, and no text has more tokens than bytes.
+            if sum(map(len, self._uncounted)) > self._tokens_left:
+                self._tokens_left -= sum(map(count_tokens, self._uncounted))
+                self._uncounted.clear()
             self._trees[name] = self.parse(self.text(name)) if self._tokens_left >= 0 else None
         return self._trees[name]
 

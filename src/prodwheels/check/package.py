@@ -7,6 +7,7 @@ from collections.abc import Container, Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import islice
+from operator import itemgetter
 from typing import NamedTuple
 
 from prodwheels.check.flow import sure_calls, sure_statements
@@ -17,7 +18,8 @@ from prodwheels.scan.python_files import OPENERS, PATHFINDER, opens_libraries
 
 _STATEMENT = re.compile(rb"\n(?=[^\s#)\]}])")
 _DEFINITION = re.compile(rb"(def|class) +(\w+)")
-_STRING = re.compile(rb"""#[^\n]*|(["'])([^"'\n]{2,200})\1""")
+# Each branch starts with a plain character, which lets the search skip ahead to one.
+_STRING = re.compile(rb"""#[^\n]*|"[^"'\n]{2,200}"|'[^"'\n]{2,200}'""")
 _FILE_NAME = re.compile(r"[\w+.*?\[\]-]+")
 _GLOB = re.compile(r"[*?\[]")
 _HAS_A_STEM = re.compile(r"(?!lib[^\w])[\w+-]{2}")
@@ -48,6 +50,11 @@ class Package:
         self._calls_left, self._nodes_left = _MAX_CALLS, _MAX_CALLED_NODES
         self._sure: dict[str, set[str]] = {}
         self._optional: dict[str, bool] = {}
+
+    @cached_property
+    def named(self) -> dict[str, dict[str, None]]:
+        """The `file_names` in each of the loaders."""
+        return {module: dict.fromkeys(file_names(text)) for module, text in self.loaders.items()}
 
     def openings(self, loaders: Iterable[str], across_modules: bool) -> Iterator[Opening]:
         """Those made by these modules, and perhaps by others that call their functions."""
@@ -102,7 +109,7 @@ class Package:
         for module, text in self.loaders.items():
             if is_test(module) or b"__version__" not in text:
                 continue
-            names = [name for name in set(file_names(text)) if _HAS_A_STEM.match(name)]
+            names = [name for name in self.named[module] if _HAS_A_STEM.match(name)]
             if any(answers_to(file, name) for file in files for name in names):
                 tree = self.modules.tree(module)
                 if tree and _version_decides_opening(tree, packages):
@@ -112,8 +119,8 @@ class Package:
     def loader_naming(self, name: str) -> str:
         """A file that opens libraries and holds this one's name, or `z` for libz.so.1; or ""."""
         spellings = {*with_parents(name), name.partition(".")[0].removeprefix("lib")}
-        for module, text in self.loaders.items():
-            if not is_test(module) and not spellings.isdisjoint(file_names(text)):
+        for module, names in self.named.items():
+            if not is_test(module) and not spellings.isdisjoint(names):
                 return self.modules.members[module].name
         return ""
 
@@ -121,8 +128,8 @@ class Package:
     def _sought(self) -> tuple[set[str], list[str]]:
         """The plain names, and the globs."""
         found = set[str]()
-        for text in self.loaders.values():
-            strings = set(file_names(text))
+        for module, text in self.loaders.items():
+            strings = self.named[module]
             stems = filter(_HAS_A_STEM.match, strings)
             found |= {string for string in stems if string.startswith("lib") or ".so" in string}
             # "cublas" is all that cuda.pathfinder is given, or a template such as f"lib{name}.so".
@@ -217,8 +224,8 @@ def answers_to(file: str, name: str) -> bool:
 
 def file_names(text: bytes) -> Iterator[str]:
     """The strings in source code that may end in a file's name, with HOLE for what is filled in."""
-    strings = (match[2] for match in islice(_STRING.finditer(text), _MAX_STRINGS))
-    for string in dict.fromkeys(filter(None, strings)):
+    found = dict.fromkeys(map(itemgetter(0), islice(_STRING.finditer(text), _MAX_STRINGS)))
+    for string in (one[1:-1] for one in found if not one.startswith(b"#")):
         name = PLACEHOLDER.sub(HOLE, string.decode(errors="replace")).rpartition("/")[2]
         if _FILE_NAME.fullmatch(name):
             yield name

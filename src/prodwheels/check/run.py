@@ -32,7 +32,9 @@ from prodwheels.check.usage import OpenedByUsers
 from prodwheels.check.wheel import REPACK, check_wheel
 from prodwheels.errors import refuse_unknown
 from prodwheels.scan import Rules, WheelReport, bundled_evidence, scan_wheels
+from prodwheels.scan.reuse import Question
 from prodwheels.scan.sdist import Sdist, scan_sdist
+from prodwheels.scan.wheel import scanned_wheels
 from prodwheels.targets import Target
 from prodwheels.wheelset.findings import Finding
 from prodwheels.wheelset.grouping import group_installs, index_by_name, with_others
@@ -68,8 +70,6 @@ def check_wheels(
     validate_waivers(waive)
     rules = {feature: evidence[feature] for feature in require} if evidence else {}
     demands = replace(demands or Demands(), required_features=require)
-    scanned = scan_wheels(wheels, evidence=rules, parts=demands.parts)
-    built = [found for found in scanned if isinstance(found, WheelReport)]
     sources = [scan_sdist(path) for path in sdists]
     others: dict[Path, WheelReport] = {}
 
@@ -82,15 +82,17 @@ def check_wheels(
             others[found.path] = found
         return [others[path] for path in paths]
 
-    report = check_reports(
-        [*built, *_standing_in(sources, built)],
-        targets=targets,
-        rules=rules,
-        allow_external=allow_external,
-        budgets=budgets or {},
-        demands=demands,
-        others_for=others_for,
-    )
+    with scanned_wheels(wheels, Question(rules, True, demands.parts)) as scanned:
+        built = [found for found in scanned if isinstance(found, WheelReport)]
+        report = check_reports(
+            [*built, *_standing_in(sources, built)],
+            targets=targets,
+            rules=rules,
+            allow_external=allow_external,
+            budgets=budgets or {},
+            demands=demands,
+            others_for=others_for,
+        )
     unreadable = [
         Finding(
             "damaged-archive", "error", e.path.name, e.problem.member, e.problem.message, REPACK

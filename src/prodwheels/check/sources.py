@@ -19,7 +19,7 @@ _SDK_CALLS = ("initialize_process", "preload_libraries")
 _LIBRARY_NAME = re.compile(r"[\w+.*?\[\]-]+\.so[\d.*?\[\]-]*")
 _OPENERS = (b"CDLL", b"LoadLibrary", b"load_library")
 _BLOCKS = ("body", "orelse", "handlers", "finalbody", "cases")
-_MAY_NAME_ONE = re.compile("|".join((r"\.so", *_SDK_CALLS)).encode())
+_MAY_NAME_ONE = tuple(map(str.encode, (".so", *_SDK_CALLS)))
 _MAX_TEXT = 512
 _MAX_MENTIONED = 1024
 
@@ -80,7 +80,8 @@ def read_preloads(wheel: WheelReport, modules: Modules) -> Preloads:
 def _nodes(tree: ast.Module, text: bytes) -> list[ast.AST]:
     """Every statement, but only the expressions that may name a library: the rest are too many."""
     lines = text.splitlines()
-    numbers = [number for number, line in enumerate(lines, 1) if _MAY_NAME_ONE.search(line)]
+    words = [word for word in _MAY_NAME_ONE if word in text]
+    numbers = sorted(n for word in words for n, line in enumerate(lines, 1) if word in line)
     nodes: list[ast.AST] = list(tree.body)
     for node in nodes:
         first, last = getattr(node, "lineno", 0), getattr(node, "end_lineno", len(lines))

@@ -17,7 +17,8 @@ from prodwheels.cli.output import Output, set_up_streams
 from prodwheels.errors import InputError, suggest
 from prodwheels.failures import explained
 
-_ALLOCATIONS_A_COLLECTION = 100_000
+_ALLOCATIONS_A_COLLECTION = 1_000_000
+_SWITCH_SECONDS = 0.0005
 
 COMMANDS = {
     "plan": "show what would be built, and why",
@@ -88,6 +89,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Scans keep nearly all that they allocate, so frequent collections only cost time.
         gc.set_threshold(_ALLOCATIONS_A_COLLECTION)
         atexit.register(gc.freeze)  # So does the last one, as the process ends.
+        # A thread that inflates needs the GIL several times a millisecond, and would wait for five.
+        sys.setswitchinterval(_SWITCH_SECONDS)
     words = list(sys.argv[1:] if argv is None else argv)
     set_up_streams()
     output = Output(json="--json" in words)

@@ -3,7 +3,7 @@
 import re
 from itertools import repeat
 
-from stringzilla import contains
+from stringzilla import contains, find
 
 from prodwheels.archive import Member
 from prodwheels.binary import ParseBudget
@@ -35,5 +35,6 @@ def text_to_keep(member: Member, text: bytes, budget: ParseBudget) -> bytes | No
 
 def opens_libraries(text: bytes) -> bool:
     """Whether source code calls something that opens a library."""
-    # The pattern has no fixed start, so it is slow to find nothing.
-    return any(map(contains, repeat(text), _CALLS)) and bool(_CALL.search(text))
+    # The pattern has no fixed start, so it is slow: it starts where the first call may be.
+    places = [place for place in map(find, repeat(text), _CALLS) if place >= 0]
+    return bool(places and _CALL.search(text, min(places)))

@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future, wait
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,7 +28,7 @@ from prodwheels.wheelset.contents import Binary, WheelReport, kernel_data_folder
 _SCANNER = (resources.source_digest(), sys.version)
 _TAIL = 64 << 10
 _PIECE = 64 << 20  # For one thread to hash.
-_READ = 1 << 20
+_READ = 2 << 20
 # A write shows in a file's times only if the clock has moved on since the last one. The coarsest
 # file systems count in seconds, and a mapped page is noticed again only once it is written out.
 _SETTLED_SECONDS = 60
@@ -49,39 +49,47 @@ def scan_once(
     cache: ScanCache | None,
     pool: Executor,
 ) -> WheelReport:
-    """Return the cached report of a wheel, or else `scan` it and keep the report."""
+    """Return the cached report of a wheel, or else `scan` it. `pool` then keeps the report."""
     wheel = None
     with suppress(OSError):  # The reader tells what is wrong.
         wheel = _WheelFile(path, pool) if cache and path.is_file() else None
     if not (cache and wheel):
         with WheelReader(path) as reader:
             return scan(reader)
-    try:
-        key, digest = wheel.key(question.deep), wheel.start_hashing()
-        if report := _recalled(cache.read(key), path, question, digest):
+
+    def keep(report: WheelReport, before: bytes | None, after: Callable[[], bytes]) -> None:
+        digest = after()
+        if before in (None, digest) and wheel.has_the_same_times():
+            with suppress(ValueError):
+                cache.write(key, stored.to_bytes(report, [digest, *_asked(report, question)]))
+
+    with ExitStack() as stack:
+        stack.callback(wheel.close)
+        key = wheel.key(question.deep)
+        if report := _recalled(cache.read(key), path, question, wheel):
             return report
         if not question.deep:
-            deep = _recalled(cache.read(wheel.key(True)), path, question, digest)
+            deep = _recalled(cache.read(wheel.key(True)), path, question, wheel)
             if deep and not (deep.problems or deep.unread):
                 return _headers_only(deep)
-        if not wheel.is_settled:
-            digest()  # Now, and again after the scan.
+        before = None if wheel.is_settled else wheel.start_hashing()()
         with WheelReader(path) as reader:
             is_same_file = os.path.samestat(wheel.status, os.fstat(reader.fileno()))
             report = scan(reader)
-        if is_same_file and wheel.is_still(digest()):
-            with suppress(ValueError):
-                cache.write(key, stored.to_bytes(report, [digest(), *_asked(report, question)]))
+        if is_same_file:
+            # The hashing is queued first, so the task that waits for it cannot hold it up.
+            keeping = pool.submit(keep, report, before, wheel.start_hashing())
+            stack.pop_all()
+            keeping.add_done_callback(lambda _: wheel.close())
         return report
-    finally:
-        wheel.close()
 
 
 def _recalled(
-    entry: memoryview | None, path: Path, question: Question, digest: Callable[[], bytes]
+    entry: memoryview | None, path: Path, question: Question, wheel: "_WheelFile"
 ) -> WheelReport | None:
     if not entry:
         return None
+    digest = wheel.start_hashing()
     try:
         report, (old_digest, old_rules, old_parts) = stored.from_bytes(entry, path)
     except ValueError:
@@ -156,10 +164,8 @@ class _WheelFile:
         self._tasks += tasks
         return lambda: blake3(b"".join(task.result() for task in tasks)).digest()
 
-    def is_still(self, digest: bytes) -> bool:
-        """Whether nothing has written to it since it was opened."""
-        if not self.is_settled and self.start_hashing()() != digest:
-            return False
+    def has_the_same_times(self) -> bool:
+        """Whether nothing has written to it since it was opened, if it `is_settled`."""
         old, new = self.status, os.fstat(self._file.fileno())
         return (old.st_size, old.st_ctime_ns) == (new.st_size, new.st_ctime_ns)
 

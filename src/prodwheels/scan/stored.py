@@ -22,11 +22,8 @@ from prodwheels.scan.evidence import Rule
 from prodwheels.wheelset.contents import Binary, GpuCode, KernelData, Unread, WheelReport
 
 _TUPLES = (Part, Rule, Section, Segment, Unread, dynamic.Version)
-_RECORDS = (
-    *(ArchiveProblem, Directory, Member),
-    *(Elf, KpackReference, Symbols),
-    *(Binary, GpuCode, KernelData),
-)
+_RECORDS = (ArchiveProblem, Member, Elf, KpackReference, Symbols, Binary, GpuCode, KernelData)
+_COLUMNS = [attrgetter(field.name) for field in fields(Member)]
 _TEXT_ERRORS = "surrogatepass"  # A member's name need not be UTF-8.
 
 # How to take an object of each class apart, and how to put it together.
@@ -35,6 +32,11 @@ _FORMS: dict[type, tuple[Callable[[Any], Sequence[Any]], Callable[..., Any]]] = 
     frozenset: (tuple, lambda *items: frozenset(items)),
     Tag: (attrgetter("interpreter", "abi", "platform"), Tag),
     Version: (lambda version: [str(version)], Version),
+    # By columns, which saves a call for each of its thousands of entries.
+    Directory: (
+        lambda one: [one.start, one.problems, *(list(map(c, one.entries)) for c in _COLUMNS)],
+        lambda start, problems, *columns: Directory(list(map(Member, *columns)), start, problems),
+    ),
     **{cls: (tuple, cls) for cls in _TUPLES},
     **{cls: (attrgetter(*(field.name for field in fields(cls))), cls) for cls in _RECORDS},
 }

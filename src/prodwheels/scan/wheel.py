@@ -63,6 +63,15 @@ def scan_wheels(
     parts: Sequence[Part] | None = None,
 ) -> list[WheelReport | DamagedArchive]:
     """Scan wheels, in the order given. A file that cannot be opened as one gives its error."""
+    with scanned_wheels(paths, Question(evidence or {}, deep, parts)) as reports:
+        return reports
+
+
+@contextmanager
+def scanned_wheels(
+    paths: Sequence[Path], question: Question
+) -> Iterator[list[WheelReport | DamagedArchive]]:
+    """As `scan_wheels`, but the cache is filled during the block, on the cores that it leaves."""
 
     def attempt(path: Path) -> WheelReport | DamagedArchive:
         try:
@@ -71,8 +80,8 @@ def scan_wheels(
             return error
 
     # Several wheels at once, or one huge member would keep the other cores waiting.
-    with _threads() as openers, _scanner(Question(evidence or {}, deep, parts)) as scan:
-        return list(openers.map(attempt, paths))
+    with _threads() as openers, _scanner(question) as scan:
+        yield list(openers.map(attempt, paths))
 
 
 @contextmanager
@@ -85,6 +94,7 @@ def _scanner(question: Question) -> Iterator[Callable[[Path], WheelReport]]:
     try:
         with _threads() as pool:
             yield lambda path: scan_once(path, question, scan, cache, pool)
+            pool.shutdown()  # Lets it finish the cache's entries.
     finally:
         if cache:
             cache.trim()

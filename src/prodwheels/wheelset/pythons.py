@@ -20,11 +20,20 @@ class Python(NamedTuple):
         return f"3.{self.minor}{'t' if self.is_free_threaded else ''}"
 
 
+_PYTHONS = [
+    *(Python(minor) for minor in range(6, _LAST + 1)),
+    *(Python(minor, True) for minor in range(_FIRST_FREE_THREADED, _LAST + 1)),
+]
+
+
 @lru_cache(maxsize=256)
 def admitted_pythons(tags: frozenset[Tag], requires_python: str = "") -> frozenset[Python]:
     """Those that both the tags and Requires-Python admit. Empty for another interpreter's wheel."""
     pairs = {(tag.interpreter, tag.abi) for tag in tags}
-    tagged = (python for python, accepted in _accepted().items() if accepted & pairs)
+    pythons = _PYTHONS
+    if all(abi.startswith("cp") for _, abi in pairs):  # The others' tags are slow to list.
+        pythons = [python for python in pythons if any(abi == _abi(python) for _, abi in pairs)]
+    tagged = (python for python in pythons if _accepted(python) & pairs)
     return frozenset(python for python in tagged if _meets(requires_python, python.minor))
 
 
@@ -44,17 +53,19 @@ def _span(first: int, last: int) -> str:
 
 
 @cache
-def _accepted() -> dict[Python, frozenset[tuple[str, str]]]:
-    """The interpreter and ABI tags that each Python installs."""
-    pythons = [Python(minor) for minor in range(6, _LAST + 1)]
-    pythons += [Python(minor, True) for minor in range(_FIRST_FREE_THREADED, _LAST + 1)]
-    accepted = {}
-    for python in pythons:
-        version, name = (3, python.minor), f"cp3{python.minor}"
-        abi = name + ("t" if python.is_free_threaded else "m" if python.minor < 8 else "")
-        tags = (*cpython_tags(version, [abi], ["any"]), *compatible_tags(version, name, ["any"]))
-        accepted[python] = frozenset((tag.interpreter, tag.abi) for tag in tags)
-    return accepted
+def _accepted(python: Python) -> frozenset[tuple[str, str]]:
+    """The interpreter and ABI tags that a Python installs."""
+    version, name = (3, python.minor), f"cp3{python.minor}"
+    tags = (
+        *cpython_tags(version, [_abi(python)], ["any"]),
+        *compatible_tags(version, name, ["any"]),
+    )
+    return frozenset((tag.interpreter, tag.abi) for tag in tags)
+
+
+def _abi(python: Python) -> str:
+    suffix = "t" if python.is_free_threaded else "m" if python.minor < 8 else ""
+    return f"cp3{python.minor}{suffix}"
 
 
 @lru_cache(maxsize=1024)
