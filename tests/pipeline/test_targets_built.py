@@ -87,7 +87,17 @@ def test_each_build_system_gets_the_list_in_its_own_spelling():
     assert step.env["HCC_AMDGPU_TARGET"] == "gfx90a:xnack-,gfx942"
     assert step.env["PYTORCH_ROCM_ARCH"] == step.cmake["GPU_TARGETS"] == "gfx90a:xnack-;gfx942"
     assert step.cmake["CMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit"] == "ON"
-    assert (step.env["FORCE_CUDA"], step_for("cpu").env["FORCE_CUDA"]) == ("1", "0")
+
+
+@pytest.mark.parametrize(
+    ("target", "on"), [("sm_90", "FORCE_CUDA"), ("gfx942", "FORCE_CUDA"), ("cpu", "FORCE_ONLY_CPU")]
+)
+@pytest.mark.parametrize("exported", [{}, {"FORCE_CUDA": "1", "FORCE_ONLY_CPU": "1"}])
+def test_a_switch_that_is_off_is_not_set_at_all(tmp_path, target, on, exported):
+    plan = plan_for({"canary": "1.0"}, target, cuda="13.0", rocm="7.2.0", user_env=exported)
+    context = Context(plan.request, plan.variants[0], BuildOptions(tmp_path), Mock())
+    env = context.env(plan.steps[0])
+    assert {name: env[name] for name in env if name.startswith("FORCE_")} == {on: "1"}
 
 
 @pytest.mark.parametrize("targets", ["sm_90", "gfx942", "cpu"])

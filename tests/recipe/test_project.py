@@ -74,12 +74,16 @@ def test_vendors_and_kernels(infer, files, backends, kernels):
     assert (" ".join(recipe.backends), recipe.kernels) == (backends, kernels)
 
 
-def test_a_work_folder_in_the_project_changes_nothing(tmp_path):
+@pytest.mark.parametrize("name", ["work", "."])
+def test_a_work_folder_in_the_project_changes_nothing(tmp_path, name):
     write_files(tmp_path, {"pyproject.toml": STATIC, "CMakeLists.txt": "find_package(CUDAToolkit)"})
-    before = load_recipe(str(tmp_path), work_dir=tmp_path / "work")
+    work = tmp_path / name
+    before = load_recipe(str(tmp_path), work_dir=work)
     header = "#include <hip/hip_runtime.h>\n__global__ void k();"
-    write_files(tmp_path, {"work/cuda-0/include/k.h": header, "work/cuda-release/pyvenv.cfg": ""})
-    assert load_recipe(str(tmp_path), work_dir=tmp_path / "work") == before
+    files = {"cuda-0/include/k.h": header, "_against/k.h": header, "cuda-release/pyvenv.cfg": ""}
+    write_files(work, files)
+    (work / "cuda-0/lib64").symlink_to("lib")
+    assert load_recipe(str(tmp_path), work_dir=work) == before
     assert load_recipe(str(tmp_path), work_dir=tmp_path / "elsewhere").kernels
 
 

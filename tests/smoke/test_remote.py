@@ -11,6 +11,7 @@ from packaging.tags import Tag
 from prodwheels.errors import InputError, ProdwheelsError
 from prodwheels.index import Index
 from prodwheels.smoke.remote import fetch_newest, index_url
+from prodwheels.smoke.run import interpreter_tags
 from support.releasing import pure_wheel, served
 
 WHEEL = "app-1-py3-none-any.whl"
@@ -130,3 +131,12 @@ def test_a_download_is_kept_only_if_it_has_its_hash(tmp_path, fetch, algorithm):
         assert not list(tmp_path.glob("got/*"))
         pages[f"/{WHEEL}"] = (200, {}, "sound")
         assert fetch(url) == [WHEEL]
+
+
+def test_pypy_takes_its_own_wheels_and_not_cpythons(tmp_path):
+    pypy = tmp_path / "pypy3"
+    pypy.write_text("#!/bin/sh\necho pypy 9 pypy39-pp73\n")  # As PyPy 7.3.11 answers.
+    pypy.chmod(0o755)
+    tags = interpreter_tags(pypy)
+    assert {tag.abi for tag in tags} == {"pypy39_pp73", "none"}
+    assert {t.interpreter for t in tags if t.platform == "any" and "pp" in t.interpreter} == {"pp3"}

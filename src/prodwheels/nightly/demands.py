@@ -14,11 +14,11 @@ from prodwheels.nightly.record import BuildRecord, Night, is_named_for
 from prodwheels.recipe import Recipe
 from prodwheels.scan import scan_wheel
 from prodwheels.smoke import HOST, Install
-from prodwheels.smoke.run import find_suites, install_name, python_of
+from prodwheels.smoke.run import find_suites, install_name
 from prodwheels.smoke.suite import suite_of
 from prodwheels.smoke.variants import for_python, read_wheel, split_variants
 from prodwheels.targets import NO_GPU, Backend, by_backend
-from prodwheels.wheelset.pythons import admitted_pythons
+from prodwheels.wheelset.pythons import admitted_pythons, python_of
 
 Digests = Mapping[str, str]  # The SHA-256 of each wheel, by its file name.
 

@@ -34,7 +34,7 @@ from prodwheels.plan import Step
 from prodwheels.progress import ProgressReporter
 from prodwheels.quiet import ignoring_warnings
 from prodwheels.source.history import history_state
-from prodwheels.wheelset.pythons import Python, admitted_pythons
+from prodwheels.wheelset.pythons import admitted_pythons, python_of
 
 _NINJA_STATUS = re.compile(r"\[(\d+)/(\d+)\] ")
 # Compilers read these themselves, so ninja sees no command change.
@@ -105,7 +105,7 @@ def compile_wheel(
 def reusable_wheel(context: Context, step: Step, earlier: Iterable[Path]) -> Path | None:
     """The step's wheel for an earlier Python that this one installs too, as with the stable ABI."""
     python = context.variant.python
-    ours = python and Python(python.release[1], python.is_free_threaded)
+    ours = python and python_of(python)
     for wheel in earlier:
         if ours in admitted_pythons(parse_wheel_filename(wheel.name)[3]):
             context.skipped(f"compile {step.recipe.name}")

@@ -72,7 +72,8 @@ class Context:
         return {str(file): self.hashes.of(file) for file in files}
 
     def env(self, step: Step) -> dict[str, str]:
-        env = {**self.request.user_env, **step.env, **step.runner_env}
+        user = {k: v for k, v in self.request.user_env.items() if k not in step.unset_env}
+        env = {**user, **step.env, **step.runner_env}
         return {name: value for name, value in env.items() if name not in _GIT_LOCATIONS}
 
     def toolchain_digest(self) -> str:

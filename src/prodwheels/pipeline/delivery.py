@@ -19,10 +19,10 @@ from packaging.version import Version
 
 from prodwheels.owned import OwnedFolder
 from prodwheels.pipeline.context import Context
-from prodwheels.pipeline.folders import work_entries
 from prodwheels.pipeline.stamps import Stamps
 from prodwheels.plan import Step
 from prodwheels.plan.versions import QUICK_LABEL
+from prodwheels.recipe.work_folder import work_entries
 
 _RECORD = "delivered.json"
 _SCHEMA = 1

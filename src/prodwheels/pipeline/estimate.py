@@ -32,16 +32,15 @@ class Guess(NamedTuple):
 
 
 def seconds_left(
-    finished: Sequence[NinjaJob],
+    objects: Sequence[NinjaJob],
     pending: Sequence[str],
     jobs_left: int,
     earlier: Mapping[str, float],
 ) -> tuple[float, float] | None:
     """The least and the most time left, or None while that is not known.
 
-    `pending` has the objects that are yet to be made, and `earlier` what each took last time.
+    `objects` are made and `pending` are yet to be. `earlier` has what each took last time.
     """
-    objects = [job for job in finished if job.output.endswith(".o")]
     if len(objects) < _FEWEST_SAMPLES or not pending:
         return None
     guess = _guesser(objects, earlier)
@@ -90,6 +89,10 @@ def _kinds(name: str) -> tuple[tuple[str, str], ...]:
     return (language, posixpath.dirname(name)), (language, "")
 
 
+def _objects(log: Path) -> list[NinjaJob]:
+    return [job for job in read_ninja_log(log) if job.output.endswith(".o")]
+
+
 class TimeLeft:
     """Follows one compile. `record` keeps the times of the project's objects between builds."""
 
@@ -113,8 +116,7 @@ class TimeLeft:
 
     def save(self) -> None:
         with suppress(OSError):
-            jobs = (job for log in self._logs() for job in read_ninja_log(log))
-            if times := {job.output: job.seconds for job in jobs if job.output.endswith(".o")}:
+            if times := {job.output: job.seconds for log in self._logs() for job in _objects(log)}:
                 text = json.dumps(self._earlier | times)
                 OwnedFolder(self._record.parent).write_text(self._record, text)
 
@@ -124,10 +126,10 @@ class TimeLeft:
         tree = log.parent
         if tree not in self._objects:
             self._objects[tree] = ninja_objects(tree / "build.ninja")
-        jobs = list(read_ninja_log(log))
+        jobs = _objects(log)
         finished = [job for job in jobs if job.modified >= self._started]
         # A build that was killed saved no times, but its log has them.
-        older = (job for job in jobs if job.modified < self._started and job.output.endswith(".o"))
+        older = (job for job in jobs if job.modified < self._started)
         earlier = self._earlier | {job.output: job.seconds for job in older}
         pending = [name for name in self._objects[tree] if not (tree / name).exists()]
         return seconds_left(finished, pending, jobs_left, earlier)

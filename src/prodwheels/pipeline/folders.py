@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import get_args
 
 from filelock import FileLock, Timeout
 
@@ -11,10 +10,9 @@ from prodwheels.errors import InputError
 from prodwheels.files import sha256_file
 from prodwheels.owned import OwnedFolder
 from prodwheels.pipeline.context import Reporter
-from prodwheels.pipeline.stamps import STAMPS_FILE, Stamps
+from prodwheels.pipeline.stamps import Stamps
 from prodwheels.plan import VariantPlan
-from prodwheels.recipe import Profile
-from prodwheels.targets import BACKENDS
+from prodwheels.recipe.work_folder import STAMPS_FILE
 
 _LOCK = ".lock"
 
@@ -80,14 +78,6 @@ def clean(variant: VariantPlan) -> None:
         for entry in step.folder.root.iterdir():
             if entry.name != STAMPS_FILE:
                 OwnedFolder(step.folder.root).remove(entry)
-
-
-def work_entries(work_dir: Path) -> list[Path]:
-    """What our commands keep in a work folder, which may hold a checkout's files too."""
-    names = [f"{backend}-{profile}" for backend in BACKENDS for profile in get_args(Profile)]
-    names += [STAMPS_FILE, "install-rocm.log", "_against"]
-    views = (path for path in work_dir.glob("cuda-*") if (path / "lib64").is_symlink())
-    return [*(work_dir / name for name in names), *views, *work_dir.glob(".prodwheels-*")]
 
 
 @contextmanager

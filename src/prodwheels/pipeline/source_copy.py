@@ -11,12 +11,12 @@ from prodwheels.owned import OwnedFolder
 from prodwheels.pipeline.build_tree import note_restored
 from prodwheels.pipeline.context import Context
 from prodwheels.pipeline.delivery import output_entries
-from prodwheels.pipeline.folders import work_entries
 from prodwheels.pipeline.hashes import settle, state
 from prodwheels.pipeline.mentions import named_paths, named_variables
 from prodwheels.pipeline.stamps import Stamps, digest
 from prodwheels.pipeline.workspace import build_requires, checkout_path, temporary_files
 from prodwheels.plan import Step
+from prodwheels.recipe.work_folder import work_entries
 from prodwheels.recipe_files import RECIPE_FILE
 from prodwheels.source import Listing, link_history, list_files, mirror
 from prodwheels.source.git import git, is_repository

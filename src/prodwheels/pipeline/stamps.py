@@ -11,8 +11,8 @@ from typing import Any
 from prodwheels import resources
 from prodwheels.owned import OwnedFolder
 from prodwheels.pipeline.hashes import state
+from prodwheels.recipe.work_folder import STAMPS_FILE
 
-STAMPS_FILE = "stamps.json"
 _SCHEMA = 1
 
 

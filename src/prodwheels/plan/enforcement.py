@@ -34,11 +34,11 @@ def target_settings(recipe: Recipe, situation: Situation) -> TargetSettings:
     if not recipe.enforce_targets and _passes_targets(recipe):
         return TargetSettings({}, {})
     own = vendor(situation.backend)
-    env, cmake = own.target_settings(situation.targets)
+    told = own.target_settings(situation.targets)
     # Many projects build for whichever toolkit they find on the machine.
     others = (one for one in all_vendors() if one is not own and recipe.enforce_targets)
     hiding = {name: value for one in others for name, value in one.hiding_cmake.items()}
-    return TargetSettings(env, {**hiding, **cmake})
+    return told._replace(cmake={**hiding, **told.cmake})
 
 
 def wrapper_env(

@@ -184,6 +184,7 @@ class Step:
     # Optional parts that must serve these targets, and what the targets usually go without.
     required_parts: Mapping[str, tuple[Target, ...]] = field(default_factory=dict)
     absences: tuple[str, ...] = ()
+    unset_env: tuple[str, ...] = ()  # The user's variables that the build must not see.
 
     def to_json(self, user_env: Mapping[str, str] | None = None) -> dict[str, Any]:
         env = dict(sorted({**self.env, **self.runner_env}.items()))

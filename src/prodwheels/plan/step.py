@@ -64,7 +64,8 @@ def plan_step(request: Request, recipe: Recipe, situation: Situation, folder: St
     base_env = {**(toolchain.env if toolchain else {}), **told.env}
     if toolchain and wrapped:
         base_env |= wrapper_env(toolchain, wrapped, situation, request.user_env)
-    env = _environment(request, recipe, base_env, folder, layers)
+    user = {name: value for name, value in request.user_env.items() if name not in told.unset}
+    env = _environment(user, recipe, base_env, folder, layers)
     features = {name: _filled(decision, values) for name, decision in decisions.items()}
     parts = [*recipe.optional_parts(), *request.runtime_parts]
     source_paths = situation.source_paths or frozenset()
@@ -117,6 +118,7 @@ def plan_step(request: Request, recipe: Recipe, situation: Situation, folder: St
         downloads=plan_downloads(fetched, {**request.user_env, **env}, source_paths),
         required_parts=required_parts(parts, features),
         absences=expected_absences(parts, recipe, features, situation.targets),
+        unset_env=told.unset,
     )
 
 
@@ -187,13 +189,13 @@ def inherited(recipes: Sequence[Recipe], env: Mapping[str, str]) -> dict[str, st
 
 
 def _environment(
-    request: Request,
+    user: Mapping[str, str],
     recipe: Recipe,
     base: Mapping[str, str],
     folder: StepFolder,
     layers: Layers,
 ) -> dict[str, str]:
-    user, env = request.user_env, inherited([recipe], request.user_env)
+    env = inherited([recipe], user)
     env |= {name: user[name] for name in _MACHINE_PATHS if name in user}
 
     def put(name: str, value: str) -> None:

@@ -31,7 +31,7 @@ from prodwheels.smoke.suite import Suite, suite_of
 from prodwheels.smoke.trial import Trial
 from prodwheels.smoke.variants import Wheel, WheelGroup, for_python, read_wheel, split_variants
 from prodwheels.targets import Target
-from prodwheels.wheelset.pythons import Python, admitted_pythons
+from prodwheels.wheelset.pythons import Python, admitted_pythons, python_of
 
 INSTALLERS = ("pip", "uv")
 
@@ -110,10 +110,6 @@ def _narrowest(pythons: frozenset[Python]) -> tuple[int, list[Python]]:
     return len(pythons), sorted(pythons)
 
 
-def python_of(interpreter: Interpreter) -> Python:
-    return Python(interpreter.release[1], interpreter.is_free_threaded)
-
-
 def scratch_folder(work_dir: Path | None) -> AbstractContextManager[Path]:
     # Not /tmp: it is often in memory, or mounted so that no library in it can be loaded.
     return OwnedFolder(resources.work_dir(work_dir)).scratch()
@@ -128,6 +124,7 @@ def interpreter_tags(python: Path) -> set[Tag]:
         own = cpython_tags(version, [f"cp{soabi.split('-')[1]}"])
     else:
         own = generic_tags(label, [soabi.partition(f"-{platform.machine()}")[0].replace("-", "_")])
+        label = label.removesuffix(minor)  # Its pure wheels are pp3-none-any.
     return {*own, *compatible_tags(version, label)}
 
 

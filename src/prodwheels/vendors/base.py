@@ -31,6 +31,7 @@ class TargetSettings(NamedTuple):
 
     env: Mapping[str, str]
     cmake: Mapping[str, str]
+    unset: tuple[str, ...] = ()  # Switches that are off: a script may take even "0" for true.
 
 
 class Vendor(ABC):

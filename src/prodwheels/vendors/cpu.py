@@ -24,8 +24,8 @@ class NoGpu(Vendor):
     def target_settings(self, targets: Sequence[Target]) -> TargetSettings:
         # Many projects build their kernels if the build machine happens to have a GPU.
         hidden = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}
-        switches = {"FORCE_CUDA": "0", "FORCE_ONLY_CUDA": "0", "FORCE_ONLY_CPU": "1"}
-        return TargetSettings(hidden | switches, {})
+        env = hidden | {"FORCE_ONLY_CPU": "1"}
+        return TargetSettings(env, {}, unset=("FORCE_CUDA", "FORCE_ONLY_CUDA"))
 
 
 VENDOR = NoGpu()

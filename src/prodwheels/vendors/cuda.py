@@ -157,8 +157,8 @@ class Cuda(Vendor):
         # torch's extension builder refuses a family's suffix, which the wrapper puts back.
         dotted = ";".join(dict.fromkeys(target.dotted.replace("f", "") for target in sms))
         env = {"TORCH_CUDA_ARCH_LIST": dotted, "CUDAARCHS": listed, "FORCE_CUDA": "1"}
-        env |= {"CMAKE_CUDA_ARCHITECTURES": listed, "FORCE_ONLY_CPU": "0"}
-        return TargetSettings(env, {"CMAKE_CUDA_ARCHITECTURES": listed})
+        cmake = {"CMAKE_CUDA_ARCHITECTURES": listed}
+        return TargetSettings(env | cmake, cmake, unset=("FORCE_ONLY_CPU",))
 
     def runtime_requirements(self, toolchain: Toolchain, sonames: Iterable[str]) -> list[str]:
         from prodwheels.toolchain import nvidia_requirements

@@ -133,7 +133,7 @@ class Rocm(Vendor):
         env = cmake | dict.fromkeys(("PYTORCH_ROCM_ARCH", "GPU_ARCHS"), ";".join(names))
         # These become the value of one --offload-arch.
         env |= dict.fromkeys(("HCC_AMDGPU_TARGET", "HIP_ARCHITECTURES"), ",".join(names))
-        return TargetSettings(env | {"FORCE_CUDA": "1", "FORCE_ONLY_CPU": "0"}, cmake)
+        return TargetSettings(env | {"FORCE_CUDA": "1"}, cmake, unset=("FORCE_ONLY_CPU",))
 
     def devices(self) -> list[str]:
         return _ask("devices")

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable
 from functools import cache, lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.tags import Tag, compatible_tags, cpython_tags
+
+if TYPE_CHECKING:
+    from prodwheels.interpreters import Interpreter
 
 _FIRST_FREE_THREADED = 13
 _LAST = 30  # It stands for those that are yet to come.
@@ -24,6 +27,10 @@ _PYTHONS = [
     *(Python(minor) for minor in range(6, _LAST + 1)),
     *(Python(minor, True) for minor in range(_FIRST_FREE_THREADED, _LAST + 1)),
 ]
+
+
+def python_of(interpreter: "Interpreter") -> Python:
+    return Python(interpreter.release[1], interpreter.is_free_threaded)
 
 
 @lru_cache(maxsize=256)

@@ -9,6 +9,7 @@ from typing import Any
 
 from prodwheels.files import read_toml
 from prodwheels.recipe.project.setup_script import SetupScript
+from prodwheels.recipe.work_folder import work_entries
 
 PROJECT_FILES = ("pyproject.toml", "setup.py")
 
@@ -112,9 +113,11 @@ class ProjectTree:
         is_sdist = self.is_sdist
         for at, folders, names in os.walk(self.root):
             prefix = "" if at == str(self.root) else f"{os.path.relpath(at, self.root)}/"
-            if prefix and Path(at) == self._work_dir:
-                folders.clear()
-                continue
+            if Path(at) == self._work_dir:
+                if prefix:
+                    folders.clear()
+                    continue
+                folders[:] = set(folders) - {path.name for path in work_entries(self.root)}
             if prefix and not _OUTPUT_MARKS.isdisjoint((*folders, *names)):
                 left.append(prefix[:-1])
                 folders.clear()
