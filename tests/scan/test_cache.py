@@ -142,6 +142,20 @@ def test_a_wheel_that_changes_during_its_scan_is_not_kept(
     assert not scan_cache.exists()
 
 
+def test_an_error_in_the_judging_loses_no_scan(wheel, scans, monkeypatch):
+    hash_piece = reuse._WheelFile._hash
+    monkeypatch.setattr(reuse, "_SETTLED_SECONDS", -1)
+    monkeypatch.setattr(reuse, "_PIECE", wheel.stat().st_size // 40)  # More than there are threads.
+    monkeypatch.setattr(reuse._WheelFile, "_hash", lambda *a: time.sleep(0.01) or hash_piece(*a))
+    with (
+        pytest.raises(LookupError),
+        scanning.scanned_wheels([wheel], reuse.Question({}, True, None)),
+    ):
+        raise LookupError
+    assert scan_wheel(wheel).binaries
+    assert len(scans) == 1
+
+
 def test_a_wheel_that_is_replaced_as_its_scan_starts_is_not_kept(
     tmp_path, wheel, monkeypatch, scan_cache
 ):

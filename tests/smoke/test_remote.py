@@ -139,4 +139,4 @@ def test_pypy_takes_its_own_wheels_and_not_cpythons(tmp_path):
     pypy.chmod(0o755)
     tags = interpreter_tags(pypy)
     assert {tag.abi for tag in tags} == {"pypy39_pp73", "none"}
-    assert {t.interpreter for t in tags if t.platform == "any" and "pp" in t.interpreter} == {"pp3"}
+    assert Tag("pp39", "none", "any") in tags  # As pip has it.

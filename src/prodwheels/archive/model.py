@@ -25,8 +25,7 @@ _MAX_PART_BYTES = 255
 _MAX_SHOWN = 300
 
 
-# Never changed, as is the next. Frozen ones would take four times as long to make.
-@dataclass(unsafe_hash=True, slots=True)
+@dataclass(frozen=True, slots=True)
 class Member:
     name: str
     size: int
@@ -39,7 +38,7 @@ class Member:
     file_type: int = stat.S_IFREG
 
 
-@dataclass(unsafe_hash=True, slots=True)
+@dataclass(frozen=True, slots=True)
 class RecordEntry:
     hash: str  # As RECORD spells it, "sha256=...", or empty.
     size: int | None

@@ -30,7 +30,7 @@ _ARCH_SPECIFIC, _FAMILY_SPECIFIC = 0x100000, 0x200000
 _MAX_ENTRIES = 1 << 16
 
 
-@dataclass(unsafe_hash=True, slots=True)  # Never changed, but a frozen one is slow to make.
+@dataclass(frozen=True, slots=True)
 class FatbinEntry:
     target: str  # sm_90a for a cubin, compute_90 for PTX, lto_90 for link-time IR.
     size: int  # Once expanded.

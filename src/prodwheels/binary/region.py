@@ -25,7 +25,7 @@ class UnsupportedFormat(InputError):
         super().__init__(message, "Try a newer prodwheels.")
 
 
-@dataclass(unsafe_hash=True, slots=True)  # Never changed, but a frozen one is slow to make.
+@dataclass(frozen=True, slots=True)
 class Region:
     """`size` bytes of a seekable file, from `start`. Offsets given to it are relative."""
 

@@ -6,8 +6,8 @@ from array import array
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, chain, compress, islice, repeat
-from operator import add, not_
+from itertools import compress, islice, repeat
+from operator import add, contains, getitem, not_
 from struct import Struct, iter_unpack
 from typing import IO, NamedTuple
 
@@ -95,23 +95,25 @@ class Symbols:
         return table._decode(defined=True, only=only)
 
     def _narrowed(self, only: Container[str]) -> "Symbols":
-        """The entries that may have these names, found with no loop in Python over the others."""
-        starts = self._name_starts()
-        is_plain = self.names.isascii() and self.names.count(0) < _BATCH + 2 * len(starts)
-        if not is_plain or max(starts, default=0) >= len(self.names):
+        """The entries with these names, found with no loop in Python; or all, if a name is odd."""
+        if not self.names.isascii():
             return self
-        *strings, _ = self.names.decode().split("\0")
-        offsets = map(add, accumulate(map(len, strings), initial=0), itertools.count())
-        # Nonzero where no string starts: a name there is another's tail, and must be looked at.
-        may_match = bytearray(b"\0" + self.names)
-        for offset in compress(offsets, chain(map(only.__contains__, strings), [True])):
-            may_match[offset] = 1
-        return self._part(compress(itertools.count(), map(may_match.__getitem__, starts)))
+        text, starts, room = self.names.decode(), self._name_starts(), self._room
+        rows: list[int] = []
+        for first in range(0, len(starts), _BATCH):
+            batch = starts[first : first + _BATCH].tolist()
+            ends = list(map(text.find, repeat("\0"), batch, map(add, batch, repeat(_MAX_NAME))))
+            room -= sum(ends) - sum(batch)
+            if min(ends) < 0 or room < 0:
+                return self
+            names = map(getitem, repeat(text), map(slice, batch, ends))
+            rows += compress(itertools.count(first), map(contains, repeat(only), names))
+        return self._part(rows)
 
     def _part(self, rows: Iterable[int]) -> "Symbols":
         size, chosen = _entry_size(self.bits), list(rows)
-        entries = b"".join([self.entries[row * size : (row + 1) * size] for row in chosen])
-        numbers = b"".join([self.version_numbers[2 * row : 2 * row + 2] for row in chosen])
+        entries = b"".join(self.entries[row * size : (row + 1) * size] for row in chosen)
+        numbers = b"".join(self.version_numbers[2 * row : 2 * row + 2] for row in chosen)
         return replace(self, entries=entries, version_numbers=numbers)
 
     def _name_starts(self) -> "array[int]":

@@ -69,10 +69,11 @@ class Modules:
     def tree(self, name: str) -> ast.Module | None:
         if name not in self._trees:
             self._uncounted.append(self.text(name))
-            # Counting is slow, and no text has more tokens than bytes.
-            if sum(map(len, self._uncounted)) > self._tokens_left:
-                self._tokens_left -= sum(map(count_tokens, self._uncounted))
-                self._uncounted.clear()
+            self._tokens_left -= len(self.text(name))
+            # Counting is slow, so each byte is taken for a token until that would be too many.
+            while self._uncounted and self._tokens_left < 0:
+                text = self._uncounted.pop()
+                self._tokens_left += len(text) - count_tokens(text)
             self._trees[name] = self.parse(self.text(name)) if self._tokens_left >= 0 else None
         return self._trees[name]
 

@@ -74,6 +74,7 @@ def _render_commands(step: dict[str, Any], console: "Console") -> None:
         "with a usual SDK": step["absences"],
         "downloads, beside pip's": [_described(download) for download in step["downloads"]],
         "environment": [f"{name}={shlex.quote(value)}" for name, value in step["env"].items()],
+        "unset": step["unset_env"],
         "CMake cache values": [f"{name}={json.dumps(v)}" for name, v in step["cmake"].items()],
         "added to the project's build requirements": step["requires"],
         "patches": step["patches"],

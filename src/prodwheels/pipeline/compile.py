@@ -123,7 +123,7 @@ def _settings(context: Context, step: Step) -> str:
     project = root / step.checkout.project_dir
     folders = (root, project, *(project / f for f in build_system(step).get("backend-path", ())))
     scripts = {file for f in folders for glob in _BUILD_SCRIPTS for file in f.glob(glob)}
-    user = {k: v for k, v in context.request.user_env.items() if k not in step.runner_env}
+    user = context.user_env(step)
     variables = named_variables(user, (), scripts) | _matching(user, _BACKENDS_OWN) | {**step.env}
     return digest(variables, step.cmake, step.command, context.contents(files), history_state(root))
 

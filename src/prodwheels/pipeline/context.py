@@ -71,9 +71,13 @@ class Context:
         """Each file's hash by its path. A file is read again only after it has changed."""
         return {str(file): self.hashes.of(file) for file in files}
 
+    def user_env(self, step: Step) -> dict[str, str]:
+        """The user's variables that reach a step, and may change what it makes."""
+        others = (*step.unset_env, *step.runner_env)
+        return {name: value for name, value in self.request.user_env.items() if name not in others}
+
     def env(self, step: Step) -> dict[str, str]:
-        user = {k: v for k, v in self.request.user_env.items() if k not in step.unset_env}
-        env = {**user, **step.env, **step.runner_env}
+        env = {**self.user_env(step), **step.env, **step.runner_env}
         return {name: value for name, value in env.items() if name not in _GIT_LOCATIONS}
 
     def toolchain_digest(self) -> str:

@@ -57,11 +57,6 @@ def unwrapped_env(context: Context, step: Step) -> dict[str, str]:
     return kept | {name: real[name] for name in names if name in real}
 
 
-def requirements_env(context: Context, step: Step) -> dict[str, str]:
-    """The targets, for a build requirement that pip must compile, as it would seek a GPU."""
-    return dict(vendor(context.variant.backend).target_settings(step.targets).env)
-
-
 def compiled_files(step: Step) -> list[Compiled] | None:
     """The sources that the GPU compiler has compiled in this step's tree, in any run.
 

@@ -122,7 +122,7 @@ def _preparation(context: Context, step: Step, root: Path) -> str:
     }
     scripts = [*files, *(root / word for word in words if os.path.isfile(root / word))]
     scripts += [folder / name for folder in recipes for name in listings.get(str(folder), ())]
-    user = {k: v for k, v in context.request.user_env.items() if k not in step.runner_env}
+    user = context.user_env(step)
     return digest(
         (step.patches, step.prepare, context.contents([*step.patches, *files])),
         {folder: _states(statuses) for folder, statuses in listings.items()},

@@ -202,6 +202,7 @@ class Step:
             "downloads": [download.to_json() for download in self.downloads],
             "jobs": self.jobs,
             "env": redacted_settings(env, *secrets),
+            "unset_env": [name for name in self.unset_env if name not in env],
             "cmake": redacted_settings(self.cmake, *secrets),
             "requires": list(self.requires),
             "patches": _names(self.patches),

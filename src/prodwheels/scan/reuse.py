@@ -48,8 +48,9 @@ def scan_once(
     scan: Callable[[WheelReader], WheelReport],
     cache: ScanCache | None,
     pool: Executor,
+    unfinished: list[Future[None]],
 ) -> WheelReport:
-    """Return the cached report of a wheel, or else `scan` it. `pool` then keeps the report."""
+    """Return a wheel's cached report, or `scan` it and leave a task to keep it in `unfinished`."""
     wheel = None
     with suppress(OSError):  # The reader tells what is wrong.
         wheel = _WheelFile(path, pool) if cache and path.is_file() else None
@@ -81,6 +82,7 @@ def scan_once(
             keeping = pool.submit(keep, report, before, wheel.start_hashing())
             stack.pop_all()
             keeping.add_done_callback(lambda _: wheel.close())
+            unfinished.append(keeping)
         return report
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -86,15 +86,20 @@ def scanned_wheels(
 
 @contextmanager
 def _scanner(question: Question) -> Iterator[Callable[[Path], WheelReport]]:
-    cache = configured_cache()
+    cache, unfinished = configured_cache(), list[Future[None]]()
 
     def scan(wheel: WheelReader) -> WheelReport:
         return _Scan(*question).run(wheel, pool)
 
     try:
         with _threads() as pool:
-            yield lambda path: scan_once(path, question, scan, cache, pool)
-            pool.shutdown()  # Lets it finish the cache's entries.
+            try:
+                yield lambda path: scan_once(path, question, scan, cache, pool, unfinished)
+            except Exception:
+                wait(unfinished)  # The command that puts the error right need not scan again.
+                raise
+            for task in unfinished:
+                task.result()
     finally:
         if cache:
             cache.trim()

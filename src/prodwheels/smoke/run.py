@@ -124,7 +124,6 @@ def interpreter_tags(python: Path) -> set[Tag]:
         own = cpython_tags(version, [f"cp{soabi.split('-')[1]}"])
     else:
         own = generic_tags(label, [soabi.partition(f"-{platform.machine()}")[0].replace("-", "_")])
-        label = label.removesuffix(minor)  # Its pure wheels are pp3-none-any.
     return {*own, *compatible_tags(version, label)}
 
 
