@@ -5,11 +5,14 @@ import os
 import random
 import struct
 import tempfile
+from unittest.mock import Mock
 
 import pytest
 
 from prodwheels.archive import WheelReader
-from prodwheels.scan import partial_copy, scan_library, scan_wheel
+from prodwheels.binary import read_fatbin
+from prodwheels.errors import InputError
+from prodwheels.scan import partial_copy, scan_library, scan_wheel, spool
 from prodwheels.scan.evidence import Rule
 from prodwheels.scan.partial_copy import PartialCopy
 from support.gpu_code import cuda_library
@@ -67,6 +70,16 @@ def test_code_kernels_and_debug_data_are_left_out_and_nothing_is_lost(big, work)
     assert found.library_names == {"libopened.so.1"}
     assert work[0].count("app/libbig.so") == 1
     assert sum(work[1]) < 8 * MIB
+
+
+def test_the_headers_that_are_followed_are_in_proportion_to_the_wheel(tmp_path, monkeypatch):
+    library = cuda_library(tmp_path / "libk.so", fatbin() * (MIB // 2))
+    wheel, read = make_wheel(tmp_path, "app", {"app/libk.so": library}), Mock(wraps=read_fatbin)
+    monkeypatch.setattr(spool, "read_fatbin", read)
+
+    with pytest.raises(InputError, match="than a real file of its size"):
+        scan_wheel(wheel)
+    assert 0 < read.call_count < wheel.stat().st_size / 64
 
 
 @pytest.mark.parametrize("passes", [1, 2])

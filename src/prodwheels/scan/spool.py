@@ -10,7 +10,7 @@ import io
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain, islice, pairwise
+from itertools import chain, pairwise
 from typing import IO, cast
 
 from prodwheels.archive import Member, WheelReader
@@ -25,7 +25,8 @@ _LEAST_UNMAPPED = 4 << 20
 _LEAST_KERNEL = 32 << 10
 # A few fat binaries in a row may be among the constants, which are searched.
 _LEAST_ROW = 4 << 20
-_MAX_ROWS, _MAX_KERNELS = 1 << 10, 1 << 18
+# Real code deflates to more than this. A file with more headers is written out as it is.
+_STORED_BYTES_A_HEADER = 64
 _FATBIN = FATBIN_MAGIC + b"\1\0"
 _SECTION_NAMES = b"\0.shstrtab\0"
 
@@ -51,7 +52,8 @@ def spooled(
             copy = PartialCopy(
                 file, member.size, chain([first], rest), lambda: wheel.chunks(member)
             )
-            _leave_out_the_unread(copy, first, is_searched)
+            turns = iter(range(member.compressed_size // _STORED_BYTES_A_HEADER))
+            _leave_out_the_unread(copy, first, is_searched, turns)
             copy.finish()
             yield cast(IO[bytes], copy)
     except OSError as error:
@@ -61,7 +63,9 @@ def spooled(
         ) from error
 
 
-def _leave_out_the_unread(copy: PartialCopy, head: bytes, is_searched: bool) -> None:
+def _leave_out_the_unread(
+    copy: PartialCopy, head: bytes, is_searched: bool, turns: Iterator[int]
+) -> None:
     image = Region.whole(io.BytesIO(head))
     try:
         header = read_header(image)
@@ -79,7 +83,7 @@ def _leave_out_the_unread(copy: PartialCopy, head: bytes, is_searched: bool) -> 
             copy.keep(start + MARGIN)
             copy.drop(end - MARGIN)
         elif not is_searched:
-            _leave_out_kernels(copy, end)
+            _leave_out_kernels(copy, end, turns)
         if not is_searched and following - end >= _LEAST_UNMAPPED:
             sections = header.section_table[0]
             for hole in ((end, min(sections, following)), (max(sections, end), following)):
@@ -95,23 +99,22 @@ def _leave_out_unmapped(copy: PartialCopy, start: int, end: int) -> None:
             copy.drop(end - MARGIN)
 
 
-def _leave_out_kernels(copy: PartialCopy, end: int) -> None:
-    """Keep only the headers in each long row of fat binaries before `end`."""
+def _leave_out_kernels(copy: PartialCopy, end: int, turns: Iterator[int]) -> None:
+    """Keep only the headers in each long row of fat binaries before `end`. Each takes a turn."""
     image = Region(cast(IO[bytes], copy), 0, min(end, copy.size))
-    kernels = _kernels(copy, image)
-    for kernel in islice(kernels, _MAX_KERNELS):
+    for _, kernel in zip(turns, _kernels(copy, image, turns), strict=False):
         if kernel.size >= _LEAST_KERNEL:
             copy.keep(kernel.start + READ_AHEAD)
             copy.drop(kernel.start + kernel.size)
 
 
-def _kernels(copy: PartialCopy, image: Region) -> Iterator[Region]:
-    for _ in range(_MAX_ROWS):
+def _kernels(copy: PartialCopy, image: Region, turns: Iterator[int]) -> Iterator[Region]:
+    for _ in turns:
         if not copy.keep(image.size, until=_FATBIN):
             return
         start = offset = copy.arrived
         with suppress(FormatError, UnsupportedFormat):  # The row has ended.
-            for _ in range(_MAX_KERNELS):
+            for _ in turns:
                 size, entries = read_fatbin(image, offset)
                 if offset + size - start > _LEAST_ROW:
                     yield from (entry.stored for entry in entries)
