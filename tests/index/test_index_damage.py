@@ -291,6 +291,7 @@ from pathlib import Path
 sys.path.insert(0, {str(REPO / "src")!r})
 import prodwheels.api._publish, prodwheels.cli.publish, prodwheels.process.redact, rich.console
 from prodwheels.cli import main
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 start, copies, number, *words = sys.argv[1:]
 for last in itertools.count():
     index = shutil.copytree(start, Path(copies, str(last)), symlinks=True)

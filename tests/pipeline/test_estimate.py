@@ -1,6 +1,7 @@
 """The time left, on made-up builds whose true time is known, and on a real ninja's files."""
 
 import json
+import time
 
 import pytest
 
@@ -9,6 +10,8 @@ from prodwheels.pipeline.estimate import TimeLeft, seconds_left
 from prodwheels.pipeline.traces import NinjaJob
 from prodwheels.progress import Event
 from support.tools import need, run
+
+TICK = 0.05  # Files get their times from a clock that lags by less than this.
 
 # As in torch: many quick files, a slow folder, quick ones again, then the GPU's.
 TIMES = {
@@ -74,6 +77,7 @@ def test_it_reads_a_real_ninja_and_keeps_the_times(tmp_path, monkeypatch):
     time_left = TimeLeft(tmp_path, ".", record)
     assert time_left.estimate(8) is None
 
+    time.sleep(TICK)
     run(need("ninja"), "-j1", "-C", tree, *(f"a b/{number}.c.o" for number in range(4)))
     least, most = time_left.estimate(4)
     time_left.save()
@@ -92,6 +96,7 @@ def test_a_resumed_build_knows_the_kinds_that_a_killed_one_timed(tmp_path, monke
     (tree / "build.ninja").write_text(f"rule wait\n  command = sleep .05; touch $out\n{statements}")
     run(need("ninja"), "-C", tree, *host)
     time_left = TimeLeft(tmp_path, ".", tmp_path / "times.json")
+    time.sleep(TICK)
     run(need("ninja"), "-j1", "-C", tree, *gpu)
 
     least, most = time_left.estimate(1)
