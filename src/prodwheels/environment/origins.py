@@ -26,6 +26,7 @@ class Owner(NamedTuple):
     version: str
     url: str  # A package URL, such as pkg:deb/debian/libffi8@3.4.4-1.
     path: str  # The file, as the package names it.
+    licences: Path | None = None  # The folder of its licence texts, where conda keeps one.
 
 
 def package_url(kind: str, name: str, version: str, **qualifiers: str) -> str:
@@ -107,7 +108,9 @@ def _conda_files(prefix: Path) -> Iterator[Owner]:
             # Not the channel: its address may hold a token.
             more = {key: record.get(key, "") for key in ("build", "subdir")}
             url = package_url("conda", name, version, **more)
-            yield from (Owner(name, version, url, str(file)) for file in record["files"])
+            unpacked = record.get("extracted_package_dir")
+            licences = Path(unpacked, "info/licenses") if unpacked else None
+            yield from (Owner(name, version, url, str(file), licences) for file in record["files"])
 
 
 def _pip_files(site: Path) -> Iterator[Owner]:

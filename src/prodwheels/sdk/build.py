@@ -32,6 +32,7 @@ from prodwheels.sdk.script_paths import relocate_scripts
 from prodwheels.sdk.staging import load_warnings, stage_binaries
 from prodwheels.sdk.writing import platform_tag, write_wheel
 from prodwheels.targets import Target
+from prodwheels.wheelset.findings import listing
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,9 @@ class SdkResult:
 def prefix_fingerprint(prefix: Path) -> str:
     """A digest that changes when the prefix's wheels would. It reads no library."""
     found = Prefix(prefix)
-    # The package database stands for the system libraries that ROCm's need.
-    files = (*found.files().values(), found.dpkg.root / "var/lib/dpkg/status")
+    # The package databases stand for the other libraries that ROCm's need.
+    databases = (found.dpkg.root / "var/lib/dpkg/status", found.path / "conda-meta/history")
+    files = (*found.files().values(), *databases)
     # A file's date can be kept when it is replaced. Its inode and change time cannot.
     stats = ((str(file), file.stat()) for file in files if file.exists())
     states = [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for name, s in stats]
@@ -113,7 +115,10 @@ def build_sdk(
         for binary in contents.binaries
         if binary.is_library and binary.elf.executable_stack
     ]
-    wheel_version = _with_label(sdk_version, contents, selection, devel)
+    foreign = {binary.source for binary in contents.binaries if binary.foreign}
+    sources = [*(one.source for one in contents.binaries), *(one.source for one in contents.data)]
+    all_licences, _ = find_licences(source, sources, foreign)
+    wheel_version = _with_label(sdk_version, contents, all_licences, selection, devel)
 
     output = OwnedFolder(output_dir)
     with output.scratch() as scratch:
@@ -126,9 +131,10 @@ def build_sdk(
         versions = (str(sdk_version), wheel_version)
         for wheel in lay_out(contents, inventory, site, versions, served, devel):
             status(f"writing {wheel.name}")
-            licences, unlicensed = find_licences(source, wheel.sources)
+            licences, unlicensed = find_licences(source, wheel.sources, foreign)
             if unlicensed:
-                warnings.append(f"{wheel.name}: no licence was found for {unlicensed[0]}")
+                files = listing(unlicensed)
+                warnings.append(f"{wheel.name}: no licence was found for {files}")
             # One tag for all, since no part works without the core.
             platform = platform_tag(elves) if wheel.name != "rocm" else "any"
             licences |= own_licence()
@@ -152,7 +158,13 @@ def _parsed(version: str) -> Version:
         raise InputError(f"'{version}' is not a version", "Write it as 6.4.3.") from None
 
 
-def _with_label(version: Version, contents: Contents, selection: Selection, devel: bool) -> str:
+def _with_label(
+    version: Version,
+    contents: Contents,
+    licences: dict[str, Path],
+    selection: Selection,
+    devel: bool,
+) -> str:
     """A local label made from what ships.
 
     It tells these wheels from AMD's, and an SDK for other targets or with other libraries from
@@ -161,6 +173,7 @@ def _with_label(version: Version, contents: Contents, selection: Selection, deve
     files = {binary.path: binary.source for binary in contents.binaries}
     files |= {data.path: data.source for data in contents.data}
     files |= {file.name: file for file in resources.runtime_dir().glob("*.py")}
+    files |= {f"licenses/{name}": path for name, path in licences.items()}
     with ThreadPoolExecutor(usable_cores()) as pool:
         digests = sorted(zip(files, pool.map(sha256_file, files.values()), strict=True))
     inputs = (__version__, sorted(map(str, selection.targets)), selection.compress, devel, digests)

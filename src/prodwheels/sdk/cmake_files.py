@@ -1,5 +1,6 @@
 """The prefix's CMake packages, made to work from the devel root."""
 
+import os
 import posixpath
 import re
 from collections.abc import Iterator
@@ -27,6 +28,8 @@ _CHECKED_FILE = re.compile(
     re.MULTILINE | re.IGNORECASE,
 )
 _INCLUDE_FOLDERS = re.compile(r'(?<=_INCLUDE_DIRECTORIES ")[^"]*(?=")')
+_TARGET_PROPERTY = re.compile(r'\b(?:INTERFACE|IMPORTED)_[A-Z_]+ "[^"]*"')
+_ABSOLUTE_PATH = re.compile(r'(?:(?<=[";:])|(?<=-[IL]))/[^";>\0]+')
 _SYSTEM_INCLUDE = re.compile(r"/usr/(include(?:/[\w+-]+)*)")
 # CMake 4 refuses these.
 _OLD_MINIMUM = re.compile(r"(?<=cmake_minimum_required\(VERSION )(2\.\d+|3\.[0-4])(\.\d+)*(?=[ )])")
@@ -58,7 +61,8 @@ def relocate_cmake(contents: Contents, inventory: Inventory, prefix: Prefix) -> 
             }
             continue
         for data, text in texts.items():
-            mended = _with_own_targets(_naming_what_ships(text, shipped), whole)
+            mended = _naming_what_ships(_without_the_prefix(text, prefix, shipped), shipped)
+            mended = _with_own_targets(mended, whole)
             mended = _OLD_MINIMUM.sub("3.5", mended)
             if mended != text and data.path in files:
                 files[data.path] = replace(data, content=mended.encode("latin-1"))
@@ -74,6 +78,21 @@ def _system_headers(text: str, prefix: Prefix) -> Iterator[DataFile]:
         if (match := _SYSTEM_INCLUDE.fullmatch(entry)) and match[1] != "include":
             for path in filter(Path.is_file, map(Path, sorted(walk(usr / match[1])))):
                 yield DataFile("devel", str(path.relative_to(usr)), path.resolve())
+
+
+def _without_the_prefix(text: str, prefix: Prefix, shipped: set[str]) -> str:
+    """Targets may name the prefix outright, as conda's do, and users have no such folder."""
+
+    def relative(match: re.Match[str]) -> str:
+        path = Path(os.path.realpath(match[0]))  # /opt/rocm is often a link.
+        if not path.is_relative_to(prefix.path):
+            return match[0]
+        inside = relocate(str(path.relative_to(prefix.path)))
+        return _PREFIX + inside if inside in shipped else match[0]
+
+    if "_IMPORT_PREFIX" not in text or prefix.path == Path("/usr"):  # Users have that one.
+        return text
+    return _TARGET_PROPERTY.sub(lambda match: _ABSOLUTE_PATH.sub(relative, match[0]), text)
 
 
 def _naming_what_ships(text: str, shipped: set[str]) -> str:

@@ -1,10 +1,12 @@
 """The licence texts of the files that a wheel ships."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
 
+from prodwheels.environment.origins import InstalledPackages
 from prodwheels.resources import runtime_dir
 from prodwheels.sdk.prefix import Prefix, walk
 
@@ -22,26 +24,38 @@ def own_licence() -> dict[str, Path]:
     return {"prodwheels/LICENSE": path}
 
 
-def find_licences(prefix: Prefix, sources: Iterable[Path]) -> tuple[dict[str, Path], list[Path]]:
-    """The texts, by name under .dist-info/licenses, and the sources for which none was found."""
-    by_owner: dict[str | None, list[Path]] = {}
-    for source in sources:
-        by_owner.setdefault(prefix.dpkg.owner(source), []).append(source)
-    in_prefix = _in_prefix(prefix)
+def find_licences(
+    prefix: Prefix, sources: Iterable[Path], foreign: Container[Path]
+) -> tuple[dict[str, Path], list[Path]]:
+    """The texts, by name under .dist-info/licenses, and the sources for which none was found.
+
+    ROCm's own texts do not cover the `foreign` libraries, even those that share its prefix.
+    """
+    packages, in_prefix = InstalledPackages(prefix.dpkg.root), _in_prefix(prefix)
+    of_debian, of_conda = cache(partial(_of_debian_package, prefix)), cache(_of_conda_package)
     found: dict[str, Path] = {}
     uncovered: list[Path] = []
-    for owner, owned in by_owner.items():
-        texts = _of_package(prefix, owner) if owner else {}
+    for source in sources:
+        is_inside, texts = source.is_relative_to(prefix.path), {}
+        if package := prefix.dpkg.owner(source):
+            texts = of_debian(package)
+        elif is_inside and prefix.is_conda and (owner := packages.owner(source)):
+            texts = of_conda(owner.name, owner.licences)
+        if not texts and is_inside and source not in foreign:
+            texts = in_prefix
         found |= texts
-        for source in () if texts else owned:
-            if in_prefix and source.is_relative_to(prefix.path):
-                found |= in_prefix
-            else:
-                uncovered.append(source)
+        uncovered += [] if texts else [source]
     return dict(sorted(found.items())), uncovered
 
 
-def _of_package(prefix: Prefix, package: str) -> dict[str, Path]:
+def _of_conda_package(name: str, folder: Path | None) -> dict[str, Path]:
+    if not folder:
+        return {}
+    paths = filter(Path.is_file, folder.rglob("*"))
+    return {f"{name}/{path.relative_to(folder)}": path for path in paths}
+
+
+def _of_debian_package(prefix: Prefix, package: str) -> dict[str, Path]:
     root = prefix.dpkg.root
     path = root / "usr/share/doc" / package / "copyright"
     if not path.is_file():

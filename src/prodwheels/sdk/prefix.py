@@ -69,11 +69,12 @@ class Prefix:
         in_system = self.path.name == "usr" and (system / "var/lib/dpkg").is_dir()
         self.dpkg = Dpkg(system if in_system else Path("/"))
         self.library_folders = [self.path / name for name in _LIBRARY_FOLDERS]
+        self.is_conda = (self.path / "conda-meta").is_dir()
         # Whether other software lives here too.
         self.shared = (
             in_system
             or self.path in (Path("/usr"), Path("/usr/local"))
-            or (self.path / "conda-meta").is_dir()
+            or self.is_conda
             or any((folder / "libc.so.6").exists() for folder in self.library_folders)
         )
 

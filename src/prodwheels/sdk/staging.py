@@ -3,11 +3,13 @@
 import posixpath
 import shutil
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
-from prodwheels import patchelf, process
+from prodwheels import manylinux, patchelf, process
 from prodwheels.binary import read_elf
 from prodwheels.binary.forwarder import forwarding_library
 from prodwheels.binary.trim import trim_fault, trim_library
@@ -126,11 +128,30 @@ def load_warnings(contents: Contents, prefix: Prefix, site: Path) -> Iterator[st
         failures = list(pool.map(lambda path: failure(path, {}), staged))
     folders = {*prefix.library_folders, *(library.source.parent for library in libraries)}
     original_env = {"LD_LIBRARY_PATH": ":".join(sorted(map(str, folders)))}
-    for library, now in zip(libraries, failures, strict=True):
-        if now and not failure(library.source, original_env):
-            raise ProdwheelsError(
-                f"{library.source} loads, but its copy in the wheel does not: {now}",
-                "Please report this, with that library's version.",
-            )
-        if now:
+    for library, path, now in zip(libraries, staged, failures, strict=True):
+        if not now:
+            continue
+        if failure(library.source, original_env):
             yield f"{library.name} does not load on this machine, nor does its original: {now}"
+            continue
+        with _system_libraries_of(prefix) as env:
+            if still := failure(path, env):
+                raise ProdwheelsError(
+                    f"{library.source} loads, but its copy in the wheel does not: {still}",
+                    "Please report this, with that library's version.",
+                )
+        yield (
+            f"{library.name} loads with the prefix's own system libraries, which do not ship, but"
+            f" not with this machine's. Users need a newer system: {now.replace(f'{site}/', '')}"
+        )
+
+
+@contextmanager
+def _system_libraries_of(prefix: Prefix) -> Iterator[dict[str, str]]:
+    """An environment with only the prefix's copies of system libraries, as conda has libstdc++."""
+    with tempfile.TemporaryDirectory(prefix="prodwheels-") as links:
+        for name in manylinux.system_libraries():
+            copies = (folder / name for folder in prefix.library_folders)
+            if copy := next(filter(Path.is_file, copies), None):
+                Path(links, name).symlink_to(copy)
+        yield {"LD_LIBRARY_PATH": links}
