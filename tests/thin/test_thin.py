@@ -313,8 +313,21 @@ def test_a_library_that_is_not_the_recorded_one_does_not_get_a_new_hash(tmp_path
     with zipfile.ZipFile(wheel, "w") as archive:
         for name, data in members.items():
             archive.writestr(name, data.replace(b"GCC: ", b"gcc: ") if name == LIBRARY else data)
-    with pytest.raises(api.InputError, match=r"libapp\.so.*RECORD"):
+    with pytest.raises(api.InputError, match=r"libapp\.so.*RECORD") as refusal:
         thin(wheel, "sm_90")
+    assert "prodwheels pack" in refusal.value.hint
+
+
+def test_a_record_with_no_hashes_gets_them(tmp_path):
+    wheel = cuda_wheel(tmp_path, "sm_80 sm_90")
+    members = contents(wheel)
+    record = "".join(f"{name},,{len(data)}\n" for name, data in members.items())
+    with zipfile.ZipFile(wheel, "w") as archive:
+        for name, data in members.items():
+            archive.writestr(name, record if name.endswith("/RECORD") else data)
+    made = thin(wheel, "sm_90")
+    assert [file.path for file in made.rewritten] == [LIBRARY]
+    assert not [one for one in api.check([made.wheel]).findings if one.code == "damaged-archive"]
 
 
 @pytest.mark.parametrize("flags", [(), ("-Wl,-z,pack-relative-relocs",)])

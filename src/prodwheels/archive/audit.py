@@ -18,6 +18,7 @@ from prodwheels.archive.model import (
     name_fault,
 )
 
+NO_HASH = "RECORD has no SHA-256, or stronger, hash of it"
 _SCHEMES = ("purelib", "platlib", "scripts", "headers", "data")
 
 
@@ -135,7 +136,7 @@ def record_problems(
         if entry is None:
             yield ArchiveProblem(name, "RECORD does not list it")
         elif entry.hash.partition("=")[0] not in RECORD_HASHES:
-            yield ArchiveProblem(name, "RECORD has no SHA-256, or stronger, hash of it")
+            yield ArchiveProblem(name, NO_HASH)
         elif entry.size not in (None, member.size):
             message = f"it has {member.size} bytes, and RECORD says {entry.size}"
             yield ArchiveProblem(name, message, is_stale=True)

@@ -61,8 +61,8 @@ class ArchiveProblem:
 class DamagedArchive(InputError):
     """A wheel, or one member of it, cannot be read safely."""
 
-    def __init__(self, path: Path, problem: ArchiveProblem) -> None:
-        super().__init__(f"{path}: {problem}", "Download or build the wheel again.")
+    def __init__(self, path: Path, problem: ArchiveProblem, hint: str = "") -> None:
+        super().__init__(f"{path}: {problem}", hint or "Download or build the wheel again.")
         self.path = path
         self.problem = problem
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from prodwheels.archive import DamagedArchive, Member, WheelReader
+from prodwheels.archive.audit import NO_HASH
 from prodwheels.binary.fat_code import Keep
 from prodwheels.binary.fatbin import CUDA_RELOCATABLE_SECTION, CUDA_RESOURCE_SECTION, UNKNOWN_KIND
 from prodwheels.binary.kernel_data import data_targets, is_essential_data, kernel_data_name
@@ -16,6 +17,11 @@ from prodwheels.targets import Backend, Target
 from prodwheels.thin.checksums import checksum_files
 from prodwheels.thin.model import LeftAlone
 from prodwheels.vendors import vendor, vendor_of_code
+
+_IF_PUBLISHED_SO = (
+    "Download the wheel again. If it is published like this and you trust it, unzip it and run "
+    "`prodwheels pack` first."
+)
 
 
 @dataclass
@@ -50,8 +56,9 @@ def select(report: WheelReport, reader: WheelReader, targets: Sequence[Target]) 
         reason = "with no kernel file at all, its library would count as broken"
         selection.left_alone.append(LeftAlone(path, reason))
     for problem in report.problems:
-        if problem.member in selection.rewrite:  # Its new line in RECORD would hide the fault.
-            raise DamagedArchive(report.path, problem)
+        # Its new line in RECORD would hide that it is not the file that was packed.
+        if problem.member in selection.rewrite and problem.message != NO_HASH:
+            raise DamagedArchive(report.path, problem, _IF_PUBLISHED_SO)
     for path, holder in checksum_files(reader, list(selection.rewrite)).items():
         del selection.rewrite[path]
         selection.left_alone.append(LeftAlone(path, f"{holder} has a checksum or signature of it"))
