@@ -31,7 +31,7 @@ def main() -> int:
     options = _parser(sets).parse_args()
     cache = options.cache.resolve()
     downloads = (options.wheels or cache / "wheels").resolve()
-    pythons = {platform: shlex.split(command) for platform, command in options.python}
+    pythons = {platform: _from_any_folder(command) for platform, command in options.python}
     os.environ["PRODWHEELS_SCAN_CACHE"] = str(cache / "scans")
     scores = []
     for wheel_set, draw_from in _with_new_wheels(sets):
@@ -77,6 +77,14 @@ def _parser(sets: Mapping[str, WheelSet]) -> argparse.ArgumentParser:
         help=f"a Python 3.11 for another platform's sets: {', '.join(list(UV_PLATFORMS)[1:3])}",
     )
     return parser
+
+
+def _from_any_folder(command: str) -> list[str]:
+    """The imports run in another folder."""
+    program, *arguments = shlex.split(command)
+    if not (found := shutil.which(program)):
+        sys.exit(f"--python: there is no program {program}. foreign-pythons.sh makes them.")
+    return [os.path.abspath(found), *arguments]
 
 
 def _with_new_wheels(sets: Mapping[str, WheelSet]) -> Iterator[tuple[WheelSet, set[str]]]:
