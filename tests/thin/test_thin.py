@@ -318,14 +318,23 @@ def test_a_library_that_is_not_the_recorded_one_does_not_get_a_new_hash(tmp_path
     assert "prodwheels pack" in refusal.value.hint
 
 
-def test_a_record_with_no_hashes_gets_them(tmp_path):
-    wheel = cuda_wheel(tmp_path, "sm_80 sm_90")
+def with_record(wheel, digest="", more=0):
     members = contents(wheel)
-    record = "".join(f"{name},,{len(data)}\n" for name, data in members.items())
+    record = "".join(f"{name},{digest},{len(data) + more}\n" for name, data in members.items())
     with zipfile.ZipFile(wheel, "w") as archive:
         for name, data in members.items():
             archive.writestr(name, record if name.endswith("/RECORD") else data)
-    made = thin(wheel, "sm_90")
+    return wheel
+
+
+@pytest.mark.parametrize("stale", [{"more": 100}, {"digest": "md5=AAAA"}])
+def test_a_weak_record_still_tells_that_a_library_changed(tmp_path, stale):
+    with pytest.raises(api.InputError, match=r"libapp\.so.*RECORD"):
+        thin(with_record(cuda_wheel(tmp_path, "sm_80 sm_90"), **stale), "sm_90")
+
+
+def test_a_record_with_no_hashes_gets_them(tmp_path):
+    made = thin(with_record(cuda_wheel(tmp_path, "sm_80 sm_90")), "sm_90")
     assert [file.path for file in made.rewritten] == [LIBRARY]
     assert not [one for one in api.check([made.wheel]).findings if one.code == "damaged-archive"]
 

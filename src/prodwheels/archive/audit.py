@@ -135,9 +135,10 @@ def record_problems(
             continue
         if entry is None:
             yield ArchiveProblem(name, "RECORD does not list it")
-        elif entry.hash.partition("=")[0] not in RECORD_HASHES:
+            continue
+        if entry.hash.partition("=")[0] not in RECORD_HASHES:
             yield ArchiveProblem(name, NO_HASH)
-        elif entry.size not in (None, member.size):
+        if entry.size not in (None, member.size):
             message = f"it has {member.size} bytes, and RECORD says {entry.size}"
             yield ArchiveProblem(name, message, is_stale=True)
     for name in record:

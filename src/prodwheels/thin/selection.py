@@ -56,8 +56,9 @@ def select(report: WheelReport, reader: WheelReader, targets: Sequence[Target]) 
         reason = "with no kernel file at all, its library would count as broken"
         selection.left_alone.append(LeftAlone(path, reason))
     for problem in report.problems:
+        is_unhashed = problem.message == NO_HASH and not reader.record[problem.member].hash
         # Its new line in RECORD would hide that it is not the file that was packed.
-        if problem.member in selection.rewrite and problem.message != NO_HASH:
+        if problem.member in selection.rewrite and not is_unhashed:
             raise DamagedArchive(report.path, problem, _IF_PUBLISHED_SO)
     for path, holder in checksum_files(reader, list(selection.rewrite)).items():
         del selection.rewrite[path]
