@@ -19,6 +19,8 @@ Glibc = tuple[int, int]
 
 # They belong to the kernel driver's release, so no wheel may ship them.
 DRIVER_LIBRARIES = frozenset(("libcuda.so.1", "libnvidia-ml.so.1"))
+# What glibc's loader says of a library that is too old: its path, the version, and who needs it.
+NO_VERSION = re.compile(r"(/[^:\n]+): version `([^']+)' not found \(required by ([^)\n]+)\)")
 
 _LOADER = re.compile(r"ld-linux[\w-]*\.so\.\d|ld64\.so\.[12]")
 _MUSL = re.compile(r"(libc\.musl|ld-musl)-\w+\.so\.1|libc\.so")

@@ -14,7 +14,6 @@ from prodwheels.wheelset.demangle import demangled
 from prodwheels.wheelset.findings import Finding, Severity, error_if
 
 _UNDEFINED = re.compile(r"(/[^:\n]+): undefined symbol: ([\w.$]*\w)")
-_NO_VERSION = re.compile(r"(/[^:\n]+): version `([^']+)' not found \(required by ([^)\n]+)\)")
 _PYTHON = re.compile(r"_?Py[A-Z_]")
 _NEW_ABI = re.compile(r"__cxx11::|\[abi:cxx11\]")
 _NAME = re.compile(r"[\w:~]+(?=[(<\[]|$)")
@@ -27,7 +26,7 @@ def unresolved(run: ImportRun) -> Iterator[Finding]:
     severity, find = error_if(run.trace.failed), run.replay.files.find
     hidden = "" if run.trace.failed else "the import goes on without "
     found: dict[Library | None, Finding] = {}
-    for path, version, needer in _NO_VERSION.findall(text):
+    for path, version, needer in manylinux.NO_VERSION.findall(text):
         if (library := find(needer)) and (provider := find(path)) and library not in found:
             found[library] = _version(run, library, provider, version, severity)
     for path, symbol in _UNDEFINED.findall(text):

@@ -100,6 +100,10 @@ class InstalledPackages:
         return dict(_OS_RELEASE.findall(next(filter(None, texts), "")))
 
 
+def conda_licence_folders(prefix: Path) -> list[Path]:
+    return sorted({owner.licences for owner in _conda_files(prefix) if owner.licences})
+
+
 def _conda_files(prefix: Path) -> Iterator[Owner]:
     for path in sorted(prefix.glob("conda-meta/*.json")):
         with suppress(ValueError, LookupError, TypeError):

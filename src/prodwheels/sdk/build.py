@@ -1,6 +1,7 @@
 """A ROCm prefix as a set of wheels."""
 
 import hashlib
+import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 from packaging.version import InvalidVersion, Version
 
 from prodwheels import __version__, resources
+from prodwheels.environment.origins import conda_licence_folders
 from prodwheels.errors import InputError
 from prodwheels.files import sha256_file
 from prodwheels.machine import usable_cores
@@ -58,9 +60,9 @@ def prefix_fingerprint(prefix: Path) -> str:
     found = Prefix(prefix)
     # The package databases stand for the other libraries that ROCm's need.
     databases = (found.dpkg.root / "var/lib/dpkg/status", found.path / "conda-meta/history")
-    files = (*found.files().values(), *databases)
+    files = (*found.files().values(), *databases, *conda_licence_folders(found.path))
     # A file's date can be kept when it is replaced. Its inode and change time cannot.
-    stats = ((str(file), file.stat()) for file in files if file.exists())
+    stats = ((str(file), file.stat()) for file in files if os.path.exists(file))
     states = [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for name, s in stats]
     return hashlib.sha256(ascii(states).encode()).hexdigest()
 

@@ -27,9 +27,9 @@ _CHECKED_FILE = re.compile(
     r'^list\(APPEND \w*_import_check_files_for_\S+ "\$\{_IMPORT_PREFIX\}/([^"]+)" \)$',
     re.MULTILINE | re.IGNORECASE,
 )
-_INCLUDE_FOLDERS = re.compile(r'(?<=_INCLUDE_DIRECTORIES ")[^"]*(?=")')
+_INCLUDE_FOLDERS = re.compile(r'(?<=_INCLUDE_DIRECTORIES ")[^"\0]*(?=")')
 _TARGET_PROPERTY = re.compile(r'\b(?:INTERFACE|IMPORTED)_[A-Z_]+ "[^"]*"')
-_ABSOLUTE_PATH = re.compile(r'(?:(?<=[";:])|(?<=-[IL]))/[^";>\0]+')
+_ABSOLUTE_PATH = re.compile(r'(?:(?<=[";:=,])|(?<=-[IL]))/(?:(?! -)[^";>,\0])+')
 _SYSTEM_INCLUDE = re.compile(r"/usr/(include(?:/[\w+-]+)*)")
 # CMake 4 refuses these.
 _OLD_MINIMUM = re.compile(r"(?<=cmake_minimum_required\(VERSION )(2\.\d+|3\.[0-4])(\.\d+)*(?=[ )])")
@@ -73,22 +73,31 @@ def relocate_cmake(contents: Contents, inventory: Inventory, prefix: Prefix) -> 
 
 def _system_headers(text: str, prefix: Prefix) -> Iterator[DataFile]:
     """Those that a target passes on to its users, as rocm_smi does /usr/include/libdrm."""
-    usr = prefix.dpkg.root / "usr"
     for entry in (one for found in _INCLUDE_FOLDERS.findall(text) for one in found.split(";")):
-        if (match := _SYSTEM_INCLUDE.fullmatch(entry)) and match[1] != "include":
-            for path in filter(Path.is_file, map(Path, sorted(walk(usr / match[1])))):
-                yield DataFile("devel", str(path.relative_to(usr)), path.resolve())
+        match = _SYSTEM_INCLUDE.fullmatch(entry)
+        root = prefix.dpkg.root / "usr" if match else prefix.path
+        folder = match[1] if match else _inside(entry, prefix)
+        if folder.startswith("include/") and (match or prefix.is_conda):
+            for path in filter(Path.is_file, map(Path, sorted(walk(root / folder)))):
+                yield DataFile("devel", str(path.relative_to(root)), path.resolve())
+
+
+def _inside(entry: str, prefix: Prefix) -> str:
+    """Where an absolute path is in the prefix, if it is. /opt/rocm is often a link."""
+    path = Path(os.path.realpath(os.fsdecode(entry.encode("latin-1"))))
+    is_inside = entry.startswith("/") and path.is_relative_to(prefix.path)
+    return str(path.relative_to(prefix.path)) if is_inside else ""
 
 
 def _without_the_prefix(text: str, prefix: Prefix, shipped: set[str]) -> str:
     """Targets may name the prefix outright, as conda's do, and users have no such folder."""
 
     def relative(match: re.Match[str]) -> str:
-        path = Path(os.path.realpath(match[0]))  # /opt/rocm is often a link.
-        if not path.is_relative_to(prefix.path):
-            return match[0]
-        inside = relocate(str(path.relative_to(prefix.path)))
-        return _PREFIX + inside if inside in shipped else match[0]
+        inside = relocate(_inside(match[0], prefix))
+        # An absent folder of headers is dropped next. Other such paths stay for `check` to name.
+        if inside in shipped or inside.startswith("include/"):
+            return posixpath.normpath(_PREFIX + os.fsencode(inside).decode("latin-1"))
+        return match[0]
 
     if "_IMPORT_PREFIX" not in text or prefix.path == Path("/usr"):  # Users have that one.
         return text

@@ -1,5 +1,6 @@
 """The licence texts of the files that a wheel ships."""
 
+import os
 import re
 from collections.abc import Container, Iterable
 from functools import cache, partial
@@ -33,15 +34,18 @@ def find_licences(
     """
     packages, in_prefix = InstalledPackages(prefix.dpkg.root), _in_prefix(prefix)
     of_debian, of_conda = cache(partial(_of_debian_package, prefix)), cache(_of_conda_package)
+    owners = {name: packages.owner(path) for name, path in in_prefix.items() if prefix.is_conda}
     found: dict[str, Path] = {}
     uncovered: list[Path] = []
     for source in sources:
-        is_inside, texts = source.is_relative_to(prefix.path), {}
+        may_share, texts = source.is_relative_to(prefix.path), {}
         if package := prefix.dpkg.owner(source):
             texts = of_debian(package)
-        elif is_inside and prefix.is_conda and (owner := packages.owner(source)):
-            texts = of_conda(owner.name, owner.licences)
-        if not texts and is_inside and source not in foreign:
+        elif may_share and prefix.is_conda and (owner := packages.owner(source)):
+            own = (name for name, other in owners.items() if other and other.name == owner.name)
+            texts = of_conda(owner.name, owner.licences) | {name: in_prefix[name] for name in own}
+            may_share = False  # The prefix's other texts are other packages'.
+        if not texts and may_share and source not in foreign:
             texts = in_prefix
         found |= texts
         uncovered += [] if texts else [source]
@@ -49,10 +53,11 @@ def find_licences(
 
 
 def _of_conda_package(name: str, folder: Path | None) -> dict[str, Path]:
-    if not folder:
+    """The package cache may be gone, or another user's."""
+    if not folder or not os.path.isdir(folder):
         return {}
-    paths = filter(Path.is_file, folder.rglob("*"))
-    return {f"{name}/{path.relative_to(folder)}": path for path in paths}
+    paths = (Path(parent, file) for parent, _, files in os.walk(folder) for file in files)
+    return {f"{name}/{p.relative_to(folder)}": p for p in paths if os.access(p, os.R_OK)}
 
 
 def _of_debian_package(prefix: Prefix, package: str) -> dict[str, Path]:

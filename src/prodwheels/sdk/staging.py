@@ -19,6 +19,7 @@ from prodwheels.sdk.contents import Contents, site_path
 from prodwheels.sdk.gpu_code import Selection
 from prodwheels.sdk.inventory import Binary
 from prodwheels.sdk.prefix import ALIASES, Prefix
+from prodwheels.wheelset.findings import listing
 
 _LOAD = "import ctypes, os, sys; ctypes.CDLL(sys.argv[1]); os._exit(0)"
 _LOAD_SECONDS = 120
@@ -128,21 +129,28 @@ def load_warnings(contents: Contents, prefix: Prefix, site: Path) -> Iterator[st
         failures = list(pool.map(lambda path: failure(path, {}), staged))
     folders = {*prefix.library_folders, *(library.source.parent for library in libraries)}
     original_env = {"LD_LIBRARY_PATH": ":".join(sorted(map(str, folders)))}
+    too_new: dict[str, list[str]] = {}
     for library, path, now in zip(libraries, staged, failures, strict=True):
         if not now:
             continue
         if failure(library.source, original_env):
             yield f"{library.name} does not load on this machine, nor does its original: {now}"
             continue
-        with _system_libraries_of(prefix) as env:
-            if still := failure(path, env):
-                raise ProdwheelsError(
-                    f"{library.source} loads, but its copy in the wheel does not: {still}",
-                    "Please report this, with that library's version.",
-                )
+        lacking = manylinux.NO_VERSION.search(now)
+        # Only such a version shows in the tag, which keeps the wheels off systems like this one.
+        if lacking and manylinux.is_system_version(lacking[2]):
+            with _system_libraries_of(prefix) as env:
+                if not (now := failure(path, env)):
+                    too_new.setdefault(lacking[2], []).append(library.name)
+                    continue
+        raise ProdwheelsError(
+            f"{library.source} loads, but its copy in the wheel does not: {now}",
+            "Please report this, with that library's version.",
+        )
+    for version, names in too_new.items():
         yield (
-            f"{library.name} loads with the prefix's own system libraries, which do not ship, but"
-            f" not with this machine's. Users need a newer system: {now.replace(f'{site}/', '')}"
+            f"users need a newer system than this one, which lacks {version} for {listing(names)}."
+            " The load test used the prefix's own system libraries, which do not ship"
         )
 
 
