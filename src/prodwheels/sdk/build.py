@@ -129,7 +129,7 @@ def build_sdk(
         elves = [*(binary.elf for binary in contents.binaries), *locators]
         stage_binaries(contents, codes, selection, site, status)
         stage_kernel_files(contents, selection, site)
-        warnings += load_warnings(contents, source, site)
+        warnings += load_warnings(contents, source, site, scratch)
         versions = (str(sdk_version), wheel_version)
         for wheel in lay_out(contents, inventory, site, versions, served, devel):
             status(f"writing {wheel.name}")

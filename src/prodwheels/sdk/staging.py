@@ -3,10 +3,8 @@
 import posixpath
 import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
 from prodwheels import manylinux, patchelf, process
@@ -114,7 +112,7 @@ def _verify_trim(binary: Binary, staged: Path, selection: Selection) -> None:
         )
 
 
-def load_warnings(contents: Contents, prefix: Prefix, site: Path) -> Iterator[str]:
+def load_warnings(contents: Contents, prefix: Prefix, site: Path, scratch: Path) -> Iterator[str]:
     """Load every library in a child. One that no longer loads is an error."""
 
     def failure(path: Path, env: dict[str, str]) -> str:
@@ -129,6 +127,7 @@ def load_warnings(contents: Contents, prefix: Prefix, site: Path) -> Iterator[st
         failures = list(pool.map(lambda path: failure(path, {}), staged))
     folders = {*prefix.library_folders, *(library.source.parent for library in libraries)}
     original_env = {"LD_LIBRARY_PATH": ":".join(sorted(map(str, folders)))}
+    own_system_env = _system_libraries_of(prefix, scratch / "system")
     too_new: dict[str, list[str]] = {}
     for library, path, now in zip(libraries, staged, failures, strict=True):
         if not now:
@@ -138,11 +137,10 @@ def load_warnings(contents: Contents, prefix: Prefix, site: Path) -> Iterator[st
             continue
         lacking = manylinux.NO_VERSION.search(now)
         # Only such a version shows in the tag, which keeps the wheels off systems like this one.
-        if lacking and manylinux.is_system_version(lacking[2]):
-            with _system_libraries_of(prefix) as env:
-                if not (now := failure(path, env)):
-                    too_new.setdefault(lacking[2], []).append(library.name)
-                    continue
+        version = lacking[2] if lacking and manylinux.is_system_version(lacking[2]) else ""
+        if version and not (now := failure(path, own_system_env)):
+            too_new.setdefault(version, []).append(library.name)
+            continue
         raise ProdwheelsError(
             f"{library.source} loads, but its copy in the wheel does not: {now}",
             "Please report this, with that library's version.",
@@ -154,12 +152,11 @@ def load_warnings(contents: Contents, prefix: Prefix, site: Path) -> Iterator[st
         )
 
 
-@contextmanager
-def _system_libraries_of(prefix: Prefix) -> Iterator[dict[str, str]]:
+def _system_libraries_of(prefix: Prefix, links: Path) -> dict[str, str]:
     """An environment with only the prefix's copies of system libraries, as conda has libstdc++."""
-    with tempfile.TemporaryDirectory(prefix="prodwheels-") as links:
-        for name in manylinux.system_libraries():
-            copies = (folder / name for folder in prefix.library_folders)
-            if copy := next(filter(Path.is_file, copies), None):
-                Path(links, name).symlink_to(copy)
-        yield {"LD_LIBRARY_PATH": links}
+    links.mkdir()
+    for name in manylinux.system_libraries():
+        copies = (folder / name for folder in prefix.library_folders)
+        if copy := next(filter(Path.is_file, copies), None):
+            (links / name).symlink_to(copy)
+    return {"LD_LIBRARY_PATH": str(links)}
