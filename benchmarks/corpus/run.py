@@ -81,9 +81,9 @@ def _parser(sets: Mapping[str, WheelSet]) -> argparse.ArgumentParser:
 
 def _from_any_folder(command: str) -> list[str]:
     """The imports run in another folder."""
-    program, *arguments = shlex.split(command)
+    program, *arguments = shlex.split(command) or [""]
     if not (found := shutil.which(program)):
-        sys.exit(f"--python: there is no program {program}. foreign-pythons.sh makes them.")
+        sys.exit(f"--python: there is no program {program!r}. foreign-pythons.sh makes them.")
     return [os.path.abspath(found), *arguments]
 
 
