@@ -57,6 +57,22 @@ if(NOT TARGET {name}::{name})
   message(FATAL_ERROR "a target is missing")
 endif()
 """
+_BY_NAME = """
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+int main(int count, char **words) {
+    puts(strstr(strrchr(words[0], '/'), "hipconfig") ? "hipconfig" : getenv("HIP_CLANG_PATH"));
+}
+"""
+_RUNS = """
+#include <stdlib.h>
+#include <unistd.h>
+int main(int count, char **words) {{
+    setenv("PATH", "{path}", 1);
+    return execv(words[0] = "{program}", words);
+}}
+"""
 _WHERE = """
 rocm_sdk.preload_libraries("miopen", "amd_comgr")
 functions = [getattr(ctypes.CDLL(None), name) for name in ("databases", "names", "headers")]
@@ -205,6 +221,34 @@ def test_data_that_cannot_be_redirected_is_warned_of(usr, tmp_path):
     assert new.startswith("librocnew.so.1 names /usr/share/rocnew/tables")
     variables = {text.partition("only where ")[2].split()[0] for text in others}
     assert variables == {"AMDGPU_ASIC_ID_TABLE_PATHS", "LLVM_PATH", "MIOPEN_SYSTEM_DB_PATH"}
+
+
+def test_the_prefixs_clang_serves_where_there_is_no_cc(usr, tmp_path):
+    usr = shutil.copytree(usr.parent, tmp_path / "system", symlinks=True) / "usr"
+    gcc = need("gcc")
+    program(usr / "lib/llvm-22/bin/clang", _RUNS.format(program=gcc, path=Path(gcc).parent))
+    (tmp_path / "bin").mkdir()
+    env = {"PATH": f"{tmp_path}/bin"}
+    report = prodwheels_json(*sdk_arguments(usr, tmp_path / "wheels"), env=env)
+    assert [text for text in report["warnings"] if "licence" not in text] == []
+    installed = Sdk(tmp_path / "wheels", report).install(tmp_path / "venv", "rocm[libraries]")
+    assert installed.evaluate(_WHERE)[1] == str(installed.core / "share/libdrm")
+
+
+def test_a_hipcc_that_is_hipconfig_too_is_called_by_each_name(tmp_path):
+    prefix = tmp_path / "rocm"
+    adder(prefix / "lib/libamdhip64.so.7", 1)
+    write(prefix, {"lib/llvm/bin/clang++": "#!/bin/sh"}, 0o755)
+    program(prefix / "bin/hipcc", _BY_NAME)
+    for name in ("hipconfig", "hipcc-7"):
+        (prefix / "bin" / name).symlink_to("hipcc")
+    installed = Sdk.make(prefix, tmp_path / "wheels").install(tmp_path / "venv", "rocm[devel]")
+    assert installed.script("hipconfig").stdout == "hipconfig\n"
+    for root in (installed.core, installed.devel):
+        assert run(root / "bin/hipconfig").stdout == "hipconfig\n"
+        for name in ("hipcc", "hipcc-7"):
+            printed = run(root / "bin" / name, env={"HIP_CLANG_PATH": ""}).stdout
+            assert printed == f"{root}/lib/llvm/bin\n"
 
 
 def test_the_next_run_clears_what_a_killed_one_left(tmp_path):

@@ -103,7 +103,7 @@ def build_sdk(
     served = served or gpu_code.served_processors(
         [found for found in codes.values() if found], set(named.values())
     )
-    relocate_compiler(contents)
+    relocate_compiler(contents, inventory)
     relocate_cmake(contents, inventory, source)
     relocate_scripts(contents, inventory)
     data_paths = find_data_paths(contents, source)
@@ -125,7 +125,7 @@ def build_sdk(
     output = OwnedFolder(output_dir)
     with output.scratch() as scratch:
         site, made = scratch / "site", []
-        locators = stage_locators(data_paths, contents, site, warnings.append)
+        locators = stage_locators(data_paths, contents, inventory, site, warnings.append)
         elves = [*(binary.elf for binary in contents.binaries), *locators]
         stage_binaries(contents, codes, selection, site, status)
         stage_kernel_files(contents, selection, site)

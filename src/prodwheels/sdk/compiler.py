@@ -4,11 +4,12 @@ import posixpath
 from dataclasses import replace
 
 from prodwheels.sdk.contents import Contents, DataFile
+from prodwheels.sdk.inventory import Inventory
 from prodwheels.sdk.prefix import LLVM
 
 # The one place under ROCM_PATH where every clang looks.
 BITCODE = "amdgcn/bitcode"
-_HIPCC, _REAL_HIPCC = "bin/hipcc", "bin/hipcc.real"
+_HIPCC, _REAL_HIPCC, _HIPCONFIG = "bin/hipcc", "bin/hipcc.real", "bin/hipconfig"
 _HIPCC_WRAPPER = f"""\
 #!/bin/sh
 # Build tools run this by its path, and hipcc looks for clang where its packager kept it.
@@ -19,12 +20,15 @@ exec "$root/{_REAL_HIPCC}" "$@"
 """
 
 
-def relocate_compiler(contents: Contents) -> None:
+def relocate_compiler(contents: Contents, inventory: Inventory) -> None:
     paths = contents.packages_by_path()
     if any(path.startswith(f"{LLVM}/bin/") for path in paths):
         contents.data += _bitcode_copies(contents)
         if _HIPCC in paths and _REAL_HIPCC not in paths:
             _wrap_hipcc(contents)
+            # One program may be both, by the name that it is called by. A script would drop that.
+            if inventory.program_links.get(_HIPCONFIG) == _HIPCC:
+                inventory.program_links[_HIPCONFIG] = _REAL_HIPCC
 
 
 def _bitcode_copies(contents: Contents) -> list[DataFile]:

@@ -16,7 +16,7 @@ from prodwheels.binary import Elf, read_elf
 from prodwheels.errors import ProdwheelsError
 from prodwheels.sdk.contents import Contents, DataFile, component, site_path
 from prodwheels.sdk.dependencies import constant_strings
-from prodwheels.sdk.inventory import Binary
+from prodwheels.sdk.inventory import Binary, Inventory
 from prodwheels.sdk.prefix import DATA_LOCATOR, LLVM, Prefix, relocate
 
 # Each names a folder.
@@ -31,6 +31,7 @@ _VARIABLES = {
 }
 # ROCm's sources name it as a last resort, after looking beside the library.
 _DEFAULT_PREFIX = "/opt/rocm/"
+_CLANG = re.compile(rf"{LLVM}/bin/clang(-\d+)?")
 
 _LOCATOR = r"""
 #define _GNU_SOURCE
@@ -127,7 +128,11 @@ def _add_foreign_data(
 
 
 def stage_locators(
-    paths: list[DataPath], contents: Contents, site: Path, warn: Callable[[str], None]
+    paths: list[DataPath],
+    contents: Contents,
+    inventory: Inventory,
+    site: Path,
+    warn: Callable[[str], None],
 ) -> list[Elf]:
     """Compile each library's locator under `site`, and note it in `contents.locators`."""
     made = []
@@ -135,8 +140,9 @@ def stage_locators(
         library, name = data.library, f"{DATA_LOCATOR}{data.library.stem}.so"
         path = posixpath.join(posixpath.dirname(library.path), name)
         output = site / site_path(library.package, path)
+        folder = posixpath.relpath(site / data.folder, output.parent)
         try:
-            _compile_locator(data, output, posixpath.relpath(site / data.folder, output.parent))
+            _compile_locator(_c_compiler(inventory), data, output, folder)
         except ProdwheelsError as error:
             warn(
                 f"{library.name} will find its data only where {data.variable} is set. "
@@ -149,11 +155,22 @@ def stage_locators(
     return made
 
 
-def _compile_locator(data: DataPath, output: Path, folder: str) -> None:
+def _c_compiler(inventory: Inventory) -> Path:
+    """Installing ROCm brings its clang, and need not bring a `cc`."""
+    try:
+        return process.find_program("cc", "Install gcc.")
+    except ProdwheelsError:
+        for binary in inventory.binaries:
+            if _CLANG.fullmatch(binary.path):
+                return binary.source
+        raise
+
+
+def _compile_locator(compiler: Path, data: DataPath, output: Path, folder: str) -> None:
     source = output.with_suffix(".c")
     output.parent.mkdir(parents=True, exist_ok=True)
     source.write_text(_LOCATOR)
-    command = [str(process.find_program("cc", "Install gcc.")), "-shared", "-fPIC", "-O1", "-s"]
+    command = [str(compiler), "-shared", "-fPIC", "-O1", "-s"]
     command += [f"-DVARIABLE={json.dumps(data.variable)}", f"-DFOLDER={json.dumps(folder)}"]
     command += [f"-Wl,-soname,{output.name}", source.name, "-o", output.name, "-ldl"]
     process.run(command, env=process.own_environment(), cwd=output.parent)
