@@ -209,6 +209,28 @@ def test_a_package_with_a_prefix_of_its_own_ships_unchanged(tmp_path):
     assert contents(devel)[f"rocm_sdk_devel/files/{exports}"].decode() == text
 
 
+def test_a_package_that_forgets_hip_finds_it_and_one_that_lacks_a_file_goes(tmp_path, with_cmake):
+    adder(tmp_path / "rocm/lib/libamdhip64.so.7", 1)
+    include = 'include("${CMAKE_CURRENT_LIST_DIR}/targets.cmake")\n'
+    files = {
+        "hip/hip-config.cmake": "add_library(hip::host INTERFACE IMPORTED)",
+        "forgets/forgets-config.cmake": include,
+        "forgets/targets.cmake": "add_library(roc::forgets INTERFACE IMPORTED)\n"
+        'set_target_properties(roc::forgets PROPERTIES INTERFACE_LINK_LIBRARIES "m;hip::host")',
+        "lacks/lacks-config.cmake": include,
+        "may/may-config.cmake": f"if(NO)\n  {include}endif()\n{include[:-2]} OPTIONAL)",
+    }
+    write(tmp_path / "rocm/lib/cmake", files)
+    made = Sdk.make(tmp_path / "rocm", tmp_path / "wheels")
+    assert [text for text in made.report["warnings"] if "CMake" in text] == [
+        "the CMake package lib/cmake/lacks is left out: it has no targets.cmake"
+    ]
+    found = outcomes(made.install(tmp_path / "venv", "rocm[devel]"), env=with_cmake)
+    assert {name: outcome for name, outcome in found.items() if "find_package" in name} == {
+        f"find_package({name})": "passed" for name in ("forgets", "hip", "may")
+    }
+
+
 def test_data_that_cannot_be_redirected_is_warned_of(usr, tmp_path):
     usr = shutil.copytree(usr.parent, tmp_path / "system", symlinks=True) / "usr"
     looks_for_data(usr / LIB / "librocnew.so.1", "tables", "UNKNOWN", "/usr/share/rocnew/tables")

@@ -34,6 +34,11 @@ _SYSTEM_INCLUDE = re.compile(r"/usr/(include(?:/[\w+-]+)*)")
 # CMake 4 refuses these.
 _OLD_MINIMUM = re.compile(r"(?<=cmake_minimum_required\(VERSION )(2\.\d+|3\.[0-4])(\.\d+)*(?=[ )])")
 _DEMANDED_TARGET = re.compile(r"if\(NOT TARGET ([\w-]+(::[\w-]+))\)\s*message\(FATAL_ERROR")
+# Not indented, and so under no condition.
+_INCLUDED = re.compile(r'^include\( *"?\$\{CMAKE_CURRENT_LIST_DIR\}/([\w.+-]+)"? *\)', re.MULTILINE)
+_LINKS_HIP = re.compile(r'INTERFACE_LINK_LIBRARIES "[^"]*(?<![\w-])hip::')
+_HAS_HIP = re.compile(r"find_(dependency|package) *\(\s*hip[\s)]|add_library\(hip::", re.IGNORECASE)
+_FIND_HIP = "\nif(NOT TARGET hip::host)\n  find_package(hip CONFIG QUIET)\nendif()\n"
 
 
 def relocate_cmake(contents: Contents, inventory: Inventory, prefix: Prefix) -> None:
@@ -55,7 +60,10 @@ def relocate_cmake(contents: Contents, inventory: Inventory, prefix: Prefix) -> 
     for folder, texts in packages.items():
         whole = "".join(texts.values())
         imported = {relocate(path) for path in _CHECKED_FILE.findall(whole)}
-        if imported and imported.isdisjoint(shipped):
+        lost = _lost_include(folder, texts, shipped)
+        if lost:
+            contents.warnings.append(f"the CMake package {folder} is left out: it has no {lost}")
+        if lost or (imported and imported.isdisjoint(shipped)):
             files = {
                 path: data for path, data in files.items() if not path.startswith(f"{folder}/")
             }
@@ -64,11 +72,24 @@ def relocate_cmake(contents: Contents, inventory: Inventory, prefix: Prefix) -> 
             mended = _naming_what_ships(_without_the_prefix(text, prefix, shipped), shipped)
             mended = _with_own_targets(mended, whole)
             mended = _OLD_MINIMUM.sub("3.5", mended)
+            # hipBLASLt 7.1 passes HIP's targets on, and leaves finding them to its users.
+            if _is_config(data) and _LINKS_HIP.search(whole) and not _HAS_HIP.search(whole):
+                mended += _FIND_HIP
             if mended != text and data.path in files:
                 files[data.path] = replace(data, content=mended.encode("latin-1"))
     for data in list(_forwarders(files)):
         files.setdefault(data.path, data)
     contents.data = list(files.values())
+
+
+def _is_config(data: DataFile) -> bool:
+    return data.path.endswith(("-config.cmake", "Config.cmake"))
+
+
+def _lost_include(folder: str, texts: dict[DataFile, str], shipped: set[str]) -> str:
+    """A file that the config cannot do without. Debian's origami 7.1 has none of its targets."""
+    configs = "\n".join(text for data, text in texts.items() if _is_config(data))
+    return next((n for n in _INCLUDED.findall(configs) if f"{folder}/{n}" not in shipped), "")
 
 
 def _system_headers(text: str, prefix: Prefix) -> Iterator[DataFile]:
