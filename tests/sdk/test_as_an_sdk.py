@@ -62,7 +62,7 @@ _BY_NAME = """
 #include <stdlib.h>
 #include <string.h>
 int main(int count, char **words) {
-    puts(strstr(strrchr(words[0], '/'), "hipconfig") ? "hipconfig" : getenv("HIP_CLANG_PATH"));
+    printf("%s %s", strrchr(words[0], '/') + 1, getenv("HIP_CLANG_PATH"));
 }
 """
 _RUNS = """
@@ -218,17 +218,24 @@ def test_a_package_that_forgets_hip_finds_it_and_one_that_lacks_a_file_goes(tmp_
         "forgets/targets.cmake": "add_library(roc::forgets INTERFACE IMPORTED)\n"
         'set_target_properties(roc::forgets PROPERTIES INTERFACE_LINK_LIBRARIES "m;hip::host")',
         "lacks/lacks-config.cmake": include,
-        "may/may-config.cmake": f"if(NO)\n  {include}endif()\n{include[:-2]} OPTIONAL)",
+        "may/may-config.cmake": f"if(NO)\n{include}endif()\n{include[:-2]} OPTIONAL)",
     }
     write(tmp_path / "rocm/lib/cmake", files)
     made = Sdk.make(tmp_path / "rocm", tmp_path / "wheels")
     assert [text for text in made.report["warnings"] if "CMake" in text] == [
         "the CMake package lib/cmake/lacks is left out: it has no targets.cmake"
     ]
-    found = outcomes(made.install(tmp_path / "venv", "rocm[devel]"), env=with_cmake)
+    installed = made.install(tmp_path / "venv", "rocm[devel]")
+    found = outcomes(installed, env=with_cmake)
     assert {name: outcome for name, outcome in found.items() if "find_package" in name} == {
         f"find_package({name})": "passed" for name in ("forgets", "hip", "may")
     }
+    # With the root on no search path, the machine's own HIP must not be taken.
+    project = "cmake_minimum_required(VERSION 3.21)\nproject(user C)\nfind_package(forgets)\n"
+    write(tmp_path, {"CMakeLists.txt": project + 'message("${hip_DIR}")'})
+    folder = f"-Dforgets_DIR={installed.devel}/lib/cmake/forgets"
+    said = run(need("cmake"), "-S", tmp_path, "-B", tmp_path / "build", folder).stderr
+    assert Path(said.strip()).samefile(installed.devel / "lib/cmake/hip")
 
 
 def test_data_that_cannot_be_redirected_is_warned_of(usr, tmp_path):
@@ -257,20 +264,19 @@ def test_the_prefixs_clang_serves_where_there_is_no_cc(usr, tmp_path):
     assert installed.evaluate(_WHERE)[1] == str(installed.core / "share/libdrm")
 
 
-def test_a_hipcc_that_is_hipconfig_too_is_called_by_each_name(tmp_path):
+@pytest.mark.parametrize("make", [os.symlink, shutil.copy])
+def test_hipcc_and_hipconfig_get_their_own_names_and_the_wheels_clang(tmp_path, make):
     prefix = tmp_path / "rocm"
     adder(prefix / "lib/libamdhip64.so.7", 1)
     write(prefix, {"lib/llvm/bin/clang++": "#!/bin/sh"}, 0o755)
     program(prefix / "bin/hipcc", _BY_NAME)
-    for name in ("hipconfig", "hipcc-7"):
-        (prefix / "bin" / name).symlink_to("hipcc")
+    make(prefix / "bin/hipcc", prefix / "bin/hipconfig")
     installed = Sdk.make(prefix, tmp_path / "wheels").install(tmp_path / "venv", "rocm[devel]")
-    assert installed.script("hipconfig").stdout == "hipconfig\n"
+    assert installed.script("hipconfig").stdout == f"hipconfig {installed.devel}/lib/llvm/bin"
     for root in (installed.core, installed.devel):
-        assert run(root / "bin/hipconfig").stdout == "hipconfig\n"
-        for name in ("hipcc", "hipcc-7"):
+        for name in ("hipcc", "hipconfig"):
             printed = run(root / "bin" / name, env={"HIP_CLANG_PATH": ""}).stdout
-            assert printed == f"{root}/lib/llvm/bin\n"
+            assert printed == f"{name} {root}/lib/llvm/bin"
 
 
 def test_the_next_run_clears_what_a_killed_one_left(tmp_path):

@@ -34,11 +34,16 @@ _SYSTEM_INCLUDE = re.compile(r"/usr/(include(?:/[\w+-]+)*)")
 # CMake 4 refuses these.
 _OLD_MINIMUM = re.compile(r"(?<=cmake_minimum_required\(VERSION )(2\.\d+|3\.[0-4])(\.\d+)*(?=[ )])")
 _DEMANDED_TARGET = re.compile(r"if\(NOT TARGET ([\w-]+(::[\w-]+))\)\s*message\(FATAL_ERROR")
-# Not indented, and so under no condition.
-_INCLUDED = re.compile(r'^include\( *"?\$\{CMAKE_CURRENT_LIST_DIR\}/([\w.+-]+)"? *\)', re.MULTILINE)
+_INCLUDED = re.compile(r'^\s*include\( *"?\$\{CMAKE_CURRENT_LIST_DIR\}/([\w.+-]+)"? *\)', re.M)
+_BLOCK = re.compile(r"^\s*(end)?(?:if|foreach|while|macro|function) *\(", re.M | re.I)
 _LINKS_HIP = re.compile(r'INTERFACE_LINK_LIBRARIES "[^"]*(?<![\w-])hip::')
-_HAS_HIP = re.compile(r"find_(dependency|package) *\(\s*hip[\s)]|add_library\(hip::", re.IGNORECASE)
-_FIND_HIP = "\nif(NOT TARGET hip::host)\n  find_package(hip CONFIG QUIET)\nendif()\n"
+# hipfort names its dependencies by a variable.
+_HAS_HIP = re.compile(r"find_(dependency|package) *\(\s*(hip[\s)]|\$)|add_library\(hip::", re.I)
+_FIND_HIP = """
+if(NOT TARGET hip::host AND (CMAKE_C_COMPILER_LOADED OR CMAKE_CXX_COMPILER_LOADED))
+  find_package(hip CONFIG QUIET HINTS "${{CMAKE_CURRENT_LIST_DIR}}/{root}")
+endif()
+"""
 
 
 def relocate_cmake(contents: Contents, inventory: Inventory, prefix: Prefix) -> None:
@@ -74,7 +79,7 @@ def relocate_cmake(contents: Contents, inventory: Inventory, prefix: Prefix) -> 
             mended = _OLD_MINIMUM.sub("3.5", mended)
             # hipBLASLt 7.1 passes HIP's targets on, and leaves finding them to its users.
             if _is_config(data) and _LINKS_HIP.search(whole) and not _HAS_HIP.search(whole):
-                mended += _FIND_HIP
+                mended += _FIND_HIP.format(root=posixpath.relpath("/", f"/{folder}"))
             if mended != text and data.path in files:
                 files[data.path] = replace(data, content=mended.encode("latin-1"))
     for data in list(_forwarders(files)):
@@ -89,7 +94,11 @@ def _is_config(data: DataFile) -> bool:
 def _lost_include(folder: str, texts: dict[DataFile, str], shipped: set[str]) -> str:
     """A file that the config cannot do without. Debian's origami 7.1 has none of its targets."""
     configs = "\n".join(text for data, text in texts.items() if _is_config(data))
-    return next((n for n in _INCLUDED.findall(configs) if f"{folder}/{n}" not in shipped), "")
+    for match in _INCLUDED.finditer(configs):
+        depth = sum(-1 if end else 1 for end in _BLOCK.findall(configs, 0, match.start()))
+        if depth == 0 and f"{folder}/{match[1]}" not in shipped:
+            return match[1]
+    return ""
 
 
 def _system_headers(text: str, prefix: Prefix) -> Iterator[DataFile]:

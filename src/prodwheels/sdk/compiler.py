@@ -9,26 +9,31 @@ from prodwheels.sdk.prefix import LLVM
 
 # The one place under ROCM_PATH where every clang looks.
 BITCODE = "amdgcn/bitcode"
-_HIPCC, _REAL_HIPCC, _HIPCONFIG = "bin/hipcc", "bin/hipcc.real", "bin/hipconfig"
-_HIPCC_WRAPPER = f"""\
-#!/bin/sh
-# Build tools run this by its path, and hipcc looks for clang where its packager kept it.
+_HIPCC, _HIPCONFIG = "bin/hipcc", "bin/hipconfig"
+_WRAPPER = """\
+#!/usr/bin/env bash
+# Build tools run this by its path, and it looks for clang where its packager kept it.
 root=$(dirname "$(dirname "$(readlink -f "$0")")")
-export HIP_PLATFORM="${{HIP_PLATFORM:-amd}}" HIP_CLANG_PATH="${{HIP_CLANG_PATH:-$root/{LLVM}/bin}}"
+export HIP_PLATFORM="${{HIP_PLATFORM:-amd}}" HIP_CLANG_PATH="${{HIP_CLANG_PATH:-$root/{llvm}/bin}}"
 export ROCM_PATH="${{ROCM_PATH:-$root}}" HIP_PATH="${{HIP_PATH:-$root}}"
-exec "$root/{_REAL_HIPCC}" "$@"
+exec -a "$0" "$root/{program}.real" "$@"
 """
 
 
 def relocate_compiler(contents: Contents, inventory: Inventory) -> None:
     paths = contents.packages_by_path()
-    if any(path.startswith(f"{LLVM}/bin/") for path in paths):
-        contents.data += _bitcode_copies(contents)
-        if _HIPCC in paths and _REAL_HIPCC not in paths:
-            _wrap_hipcc(contents)
-            # One program may be both, by the name that it is called by. A script would drop that.
-            if inventory.program_links.get(_HIPCONFIG) == _HIPCC:
-                inventory.program_links[_HIPCONFIG] = _REAL_HIPCC
+    if not any(path.startswith(f"{LLVM}/bin/") for path in paths):
+        return
+    contents.data += _bitcode_copies(contents)
+    if _HIPCC in paths and f"{_HIPCC}.real" not in paths:
+        hipcc = _wrap(contents, _HIPCC)
+        if inventory.program_links.get(_HIPCONFIG) == _HIPCC:
+            # One program is both, by the name that it is called by. Only a script of its own
+            # can pass that on.
+            del inventory.program_links[_HIPCONFIG]
+            contents.data.append(replace(hipcc, path=_HIPCONFIG))
+        elif any(binary.path == _HIPCONFIG for binary in contents.binaries):
+            _wrap(contents, _HIPCONFIG)
 
 
 def _bitcode_copies(contents: Contents) -> list[DataFile]:
@@ -44,11 +49,13 @@ def _bitcode_copies(contents: Contents) -> list[DataFile]:
     ]
 
 
-def _wrap_hipcc(contents: Contents) -> None:
-    sources = [binary.source for binary in contents.binaries if binary.path == _HIPCC]
-    sources += [data.source for data in contents.data if data.path == _HIPCC]
+def _wrap(contents: Contents, program: str) -> DataFile:
+    sources = [binary.source for binary in contents.binaries if binary.path == program]
+    sources += [data.source for data in contents.data if data.path == program]
+    real, text = f"{program}.real", _WRAPPER.format(llvm=LLVM, program=program)
     for binary in contents.binaries:
-        if binary.path == _HIPCC:
-            binary.path = _REAL_HIPCC
-    contents.data = [replace(d, path=_REAL_HIPCC) if d.path == _HIPCC else d for d in contents.data]
-    contents.data.append(DataFile("core", _HIPCC, sources[0], _HIPCC_WRAPPER.encode()))
+        if binary.path == program:
+            binary.path = real
+    contents.data = [replace(d, path=real) if d.path == program else d for d in contents.data]
+    contents.data.append(wrapper := DataFile("core", program, sources[0], text.encode()))
+    return wrapper
