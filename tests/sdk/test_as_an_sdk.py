@@ -238,6 +238,21 @@ def test_a_package_that_forgets_hip_finds_it_and_one_that_lacks_a_file_goes(tmp_
     assert Path(said.strip()).samefile(installed.devel / "lib/cmake/hip")
 
 
+def test_a_package_that_sets_its_prefix_outright_gets_the_roots(usr, tmp_path):
+    usr = shutil.copytree(usr.parent, tmp_path / "system", symlinks=True) / "usr"
+    values = {"_IMPORT": "/usr", "BITCODE": "/usr/lib/llvm-22/lib/clang/22", "OTHER": "/usr/other"}
+    text = "".join(
+        f'set({name}_PREFIX "{path}")\nmessage("${{{name}_PREFIX}}")\n'
+        for name, path in values.items()
+    )
+    write(usr, {f"{LIB}/cmake/hip/hip-config.cmake": text})
+    installed = Sdk.make(usr, tmp_path / "wheels").install(tmp_path / "venv", "rocm[devel]")
+    folder = installed.rocm_sdk("path", "--cmake").stdout.strip()
+    said = run(need("cmake"), "-P", f"{folder}/hip/hip-config.cmake").stderr
+    root = installed.devel
+    assert said.splitlines() == [str(root), f"{root}/lib/llvm/lib/clang/22", "/usr/other"]
+
+
 def test_data_that_cannot_be_redirected_is_warned_of(usr, tmp_path):
     usr = shutil.copytree(usr.parent, tmp_path / "system", symlinks=True) / "usr"
     looks_for_data(usr / LIB / "librocnew.so.1", "tables", "UNKNOWN", "/usr/share/rocnew/tables")

@@ -30,6 +30,7 @@ _CHECKED_FILE = re.compile(
 _INCLUDE_FOLDERS = re.compile(r'(?<=_INCLUDE_DIRECTORIES ")[^"\0]*(?=")')
 _TARGET_PROPERTY = re.compile(r'\b(?:INTERFACE|IMPORTED)_[A-Z_]+ "[^"]*"')
 _ABSOLUTE_PATH = re.compile(r'(?:(?<=[";:=,])|(?<=-[IL]))/(?:(?! -)[^";>,\0])+')
+_FIXED_PREFIX = re.compile(r'^set\((\w+_PREFIX) "(/[^"$\0]*)"\)', re.M)
 _SYSTEM_INCLUDE = re.compile(r"/usr/(include(?:/[\w+-]+)*)")
 # CMake 4 refuses these.
 _OLD_MINIMUM = re.compile(r"(?<=cmake_minimum_required\(VERSION )(2\.\d+|3\.[0-4])(\.\d+)*(?=[ )])")
@@ -75,6 +76,7 @@ def relocate_cmake(contents: Contents, inventory: Inventory, prefix: Prefix) -> 
             continue
         for data, text in texts.items():
             mended = _naming_what_ships(_without_the_prefix(text, prefix, shipped), shipped)
+            mended = _climbing_to_the_prefix(mended, folder, prefix, shipped)
             mended = _with_own_targets(mended, whole)
             mended = _OLD_MINIMUM.sub("3.5", mended)
             # hipBLASLt 7.1 passes HIP's targets on, and leaves finding them to its users.
@@ -132,6 +134,20 @@ def _without_the_prefix(text: str, prefix: Prefix, shipped: set[str]) -> str:
     if "_IMPORT_PREFIX" not in text or prefix.path == Path("/usr"):  # Users have that one.
         return text
     return _TARGET_PROPERTY.sub(lambda match: _ABSOLUTE_PATH.sub(relative, match[0]), text)
+
+
+def _climbing_to_the_prefix(text: str, folder: str, prefix: Prefix, shipped: set[str]) -> str:
+    """A package that was installed to an absolute folder sets its prefix outright."""
+    system = os.fsencode(prefix.dpkg.root).decode("latin-1").rstrip("/")
+
+    def climbing(match: re.Match[str]) -> str:
+        inside = relocate(_inside(system + match[2], prefix))
+        if inside not in shipped:
+            return match[0]
+        path = os.fsencode(posixpath.relpath(f"/{inside}", f"/{folder}")).decode("latin-1")
+        return f'get_filename_component({match[1]} "${{CMAKE_CURRENT_LIST_DIR}}/{path}" ABSOLUTE)'
+
+    return _FIXED_PREFIX.sub(climbing, text)
 
 
 def _naming_what_ships(text: str, shipped: set[str]) -> str:
