@@ -94,6 +94,9 @@ def cmake_outcomes(root: Path, libraries: dict[str, str], timeout: float) -> Ite
             if any(stem.lower() == f"lib{package.lower()}" for stem in absent):
                 yield f"find_package({package}) (its library's wheel is not installed)", None
                 continue
+            if package == "hip-lang" and not (root / "lib/llvm/bin/clang++").is_file():
+                yield "find_package(hip-lang) (the wheels have no clang)", None
+                continue
             runs = (
                 [*command, f"-DPACKAGE={package}", f"-DCMAKE_PREFIX_PATH={prefix}"]
                 for prefix in (root, root / "lib/cmake")

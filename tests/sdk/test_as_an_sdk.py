@@ -253,6 +253,24 @@ def test_a_package_that_sets_its_prefix_outright_gets_the_roots(usr, tmp_path):
     assert said.splitlines() == [str(root), f"{root}/lib/llvm/lib/clang/22", "/usr/other"]
 
 
+def test_a_package_in_lib_cmake_climbs_to_the_root_by_either_way_in(tmp_path, with_cmake):
+    adder(tmp_path / "rocm/lib/libamdhip64.so.7", 1)
+    config = 'get_filename_component(root "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)\n'
+    files = {
+        "hip/hip-config.cmake": config + 'message("${root}")',
+        "hip-lang/hip-langConfig.cmake": "",
+    }
+    write(tmp_path / "rocm/lib/cmake", files)
+    installed = Sdk.make(tmp_path / "rocm", tmp_path / "wheels").install(
+        tmp_path / "venv", "rocm[devel]"
+    )
+    found = outcomes(installed, env=with_cmake)
+    assert found["find_package(hip-lang) (the wheels have no clang)"] == "not tested"
+    for folder in ("lib", LIB):
+        said = run(need("cmake"), "-P", installed.devel / folder / "cmake/hip/hip-config.cmake")
+        assert said.stderr == f"{installed.devel}\n"
+
+
 def test_data_that_cannot_be_redirected_is_warned_of(usr, tmp_path):
     usr = shutil.copytree(usr.parent, tmp_path / "system", symlinks=True) / "usr"
     looks_for_data(usr / LIB / "librocnew.so.1", "tables", "UNKNOWN", "/usr/share/rocnew/tables")

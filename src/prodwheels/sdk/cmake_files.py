@@ -9,7 +9,7 @@ from pathlib import Path
 
 from prodwheels.sdk.contents import Contents, DataFile
 from prodwheels.sdk.inventory import Inventory
-from prodwheels.sdk.prefix import LLVM, MULTIARCH_CMAKE, Prefix, relocate, walk
+from prodwheels.sdk.prefix import LLVM, MULTIARCH, MULTIARCH_CMAKE, Prefix, relocate, walk
 
 # A package works out the prefix by climbing from its own folder, so it has to stay at its depth.
 _ELSEWHERE = re.compile(
@@ -18,6 +18,13 @@ _ELSEWHERE = re.compile(
 _FORWARDER = """\
 get_filename_component(_rocm_sdk_folder "${{CMAKE_CURRENT_LIST_DIR}}" REALPATH)
 include("${{_rocm_sdk_folder}}/{}")
+"""
+# On Debian and Ubuntu, CMake first meets lib/cmake through the root's link, a level too deep.
+_AT_OWN_DEPTH = f"""\
+if(CMAKE_CURRENT_LIST_FILE MATCHES "^(.*)/{MULTIARCH}/(cmake/.+)$")
+  include("${{CMAKE_MATCH_1}}/lib/${{CMAKE_MATCH_2}}")
+  return()
+endif()
 """
 # The others, such as LLVM's, have a prefix of their own inside the root.
 _OF_THE_ROOT = re.compile(rf"(lib/cmake|share/cmake|{MULTIARCH_CMAKE})/.+\.cmake")
@@ -82,6 +89,8 @@ def relocate_cmake(contents: Contents, inventory: Inventory, prefix: Prefix) -> 
             # hipBLASLt 7.1 passes HIP's targets on, and leaves finding them to its users.
             if _is_config(data) and _LINKS_HIP.search(whole) and not _HAS_HIP.search(whole):
                 mended += _FIND_HIP.format(root=posixpath.relpath("/", f"/{folder}"))
+            if _is_config(data) and folder.startswith("lib/cmake/"):
+                mended = _AT_OWN_DEPTH + mended.removeprefix(_AT_OWN_DEPTH)
             if mended != text and data.path in files:
                 files[data.path] = replace(data, content=mended.encode("latin-1"))
     for data in list(_forwarders(files)):
