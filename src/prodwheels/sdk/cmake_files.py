@@ -82,20 +82,28 @@ def relocate_cmake(contents: Contents, inventory: Inventory, prefix: Prefix) -> 
             }
             continue
         for data, text in texts.items():
-            mended = _naming_what_ships(_without_the_prefix(text, prefix, shipped), shipped)
-            mended = _climbing_to_the_prefix(mended, folder, prefix, shipped)
-            mended = _with_own_targets(mended, whole)
-            mended = _OLD_MINIMUM.sub("3.5", mended)
-            # hipBLASLt 7.1 passes HIP's targets on, and leaves finding them to its users.
-            if _is_config(data) and _LINKS_HIP.search(whole) and not _HAS_HIP.search(whole):
-                mended += _FIND_HIP.format(root=posixpath.relpath("/", f"/{folder}"))
-            if _is_config(data) and folder.startswith("lib/cmake/"):
-                mended = _AT_OWN_DEPTH + mended.removeprefix(_AT_OWN_DEPTH)
+            mended = _mended(data, text, whole, prefix, shipped)
             if mended != text and data.path in files:
                 files[data.path] = replace(data, content=mended.encode("latin-1"))
     for data in list(_forwarders(files)):
         files.setdefault(data.path, data)
     contents.data = list(files.values())
+
+
+def _mended(data: DataFile, text: str, package: str, prefix: Prefix, shipped: set[str]) -> str:
+    """One file's text, given that of its whole `package`."""
+    folder = posixpath.dirname(data.path)
+    text = _naming_what_ships(_without_the_prefix(text, prefix, shipped), shipped)
+    text = _climbing_to_the_prefix(text, folder, prefix, shipped)
+    text = _OLD_MINIMUM.sub("3.5", _with_own_targets(text, package))
+    if not _is_config(data):
+        return text
+    # hipBLASLt 7.1 passes HIP's targets on, and leaves finding them to its users.
+    if _LINKS_HIP.search(package) and not _HAS_HIP.search(package):
+        text += _FIND_HIP.format(root=posixpath.relpath("/", f"/{folder}"))
+    if folder.startswith("lib/cmake/"):
+        text = _AT_OWN_DEPTH + text.removeprefix(_AT_OWN_DEPTH)
+    return text
 
 
 def _is_config(data: DataFile) -> bool:
