@@ -12,7 +12,7 @@ from prodwheels.binary import read_elf
 from prodwheels.check import CODES
 from prodwheels.repair import repair_wheel
 from support.gpu_code import cuda_fatbin, cuda_library, hip_bundle, hip_library
-from support.native import compile_library
+from support.native import compile_library, make_wheel
 from support.repairing import adder, extension
 from support.tools import REPO, prodwheels, prodwheels_json
 
@@ -271,3 +271,20 @@ def test_data_descriptors_are_a_warning_that_repair_mends(tmp_path, wheel, check
     path.write_bytes(streamed.getvalue())
     assert "PyPI" in check([path], "warning damaged-archive").findings[0].message
     check([repair_wheel(path, [], tmp_path / "out").wheel])
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("[console_scripts]\nRun = app:f [fast]\nrun = app:f\n[plugins]\nc++ = app\n", []),
+        ("[console_scripts]\nrun = app\n", ["error damaged-archive"]),
+        ("[console_scripts]\nclang++ = app:f\n", ["warning damaged-archive"]),
+        ("[gui_scripts]\npython3.11 = app:f\n", ["warning damaged-archive"]),
+        ("[console_scripts]\nrun = app:f\nrun = app:g\n", ["warning damaged-archive"]),
+    ],
+)
+def test_entry_points_that_an_installer_refuses(tmp_path, check, text, expected):
+    path = make_wheel(
+        tmp_path, "app", {"app-1.0.dist-info/entry_points.txt": text}, tag="py3-none-any"
+    )
+    check([path], *expected)

@@ -20,6 +20,8 @@ from prodwheels.errors import InputError
 RECORD_HASHES = frozenset(
     ("sha256", "sha384", "sha512", "sha3_256", "sha3_384", "sha3_512", "blake2b", "blake2s")
 )
+# What the specification recommends for a script's entry point. uv 0.14 and PyPI demand it.
+SCRIPT_NAME = re.compile(r"[\w.-]+")
 
 _MAX_HEADER_BYTES = 2 << 20
 _HEADER_END = re.compile(rb"\n\r?\n")

@@ -22,6 +22,7 @@ from prodwheels.check.model import CODES, CheckReport, Coverage
 from prodwheels.check.numpy_abi import check_numpy_abi
 from prodwheels.check.python_tags import check_python_tags
 from prodwheels.check.requirements import check_requirements
+from prodwheels.check.scripts import check_scripts
 from prodwheels.check.shipped_files import check_build_files, check_programs
 from prodwheels.check.static_tls import check_static_tls
 from prodwheels.check.symbols import check_symbols
@@ -131,7 +132,7 @@ def check_reports(
 ) -> CheckReport:
     findings = [finding for wheel in wheels for finding in check_wheel(wheel)]
     for wheel in wheels:
-        findings += (*check_programs(wheel), *check_build_files(wheel))
+        findings += (*check_programs(wheel), *check_scripts(wheel), *check_build_files(wheel))
         findings += (_invalid_requirement(wheel, line) for line in requirements_of(wheel).invalid)
     by_name = index_by_name(wheels)
     findings += (*check_compatibility(by_name), *check_even_requirements(by_name))

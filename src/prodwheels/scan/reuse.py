@@ -119,6 +119,7 @@ def _headers_only(deep: WheelReport) -> WheelReport:
         kernel_data=tuple(kernel_data_folders((one.name, one.size) for one in deep.members)),
         sources={},
         absolute_paths={},
+        entry_points=b"",
     )
 
 

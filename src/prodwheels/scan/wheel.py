@@ -35,6 +35,7 @@ from prodwheels.wheelset.contents import (
 from prodwheels.wheelset.wheel import metadata_of
 
 _MAX_THREADS = 16
+_MAX_ENTRY_POINTS_BYTES = 256 << 10
 # A plain lib*.so may be a linker script.
 _MUST_BE_ELF = re.compile(r"(\.abi3\.so|-linux-(gnu|musl)\.so|(^|/)lib[^/]*\.so(\.\d+)+)$")
 
@@ -125,6 +126,7 @@ class _Scan:
     paths: dict[str, tuple[str, ...]] = field(default_factory=dict)
     damage: dict[str, ArchiveProblem] = field(default_factory=dict)
     stale: dict[str, ArchiveProblem] = field(default_factory=dict)
+    entry_points: bytes = b""
     budget: ParseBudget = field(init=False)
     is_linux: bool = field(init=False)
 
@@ -166,6 +168,7 @@ class _Scan:
             extras=described.extras,
             requires_python=requires_python,
             absolute_paths=dict(sorted(self.paths.items())),
+            entry_points=self.entry_points,
             members=members,
             directory=wheel.directory,
             sources=dict(sorted(self.sources.items())),
@@ -219,6 +222,10 @@ class _Scan:
             if paths := absolute_paths(name, b"".join((first, *chunks))):
                 self.budget.spend(sum(map(len, paths)))
                 self.paths[name] = paths
+        elif (
+            member.size <= _MAX_ENTRY_POINTS_BYTES and name == f"{wheel.dist_info}/entry_points.txt"
+        ):
+            self.entry_points = b"".join((first, *chunks))
         else:
             for _ in chunks:  # Reading to the end checks the CRC and the hash.
                 pass

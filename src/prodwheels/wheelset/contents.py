@@ -216,6 +216,7 @@ class WheelReport(Contents):
     requires_python: str = ""
     # Those that each CMake or pkg-config file names.
     absolute_paths: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    entry_points: bytes = b""  # The text of entry_points.txt.
 
     @cached_property
     def variant(self) -> Variant:
