@@ -151,8 +151,15 @@ class Sdk:
         (path,) = self.folder.glob(f"{name.replace('-', '_')}-*.whl")
         return path
 
-    def install(self, venv, *requirements):
-        pip_install(fresh_venv(venv), "--no-index", "--find-links", self.folder, *requirements)
+    def install(self, venv, *requirements, installer="pip"):
+        python, wanted = (
+            fresh_venv(venv),
+            ("--no-index", "--find-links", self.folder, *requirements),
+        )
+        if installer == "pip":
+            pip_install(python, *wanted)
+        else:
+            run(need("uv"), "pip", "install", "--no-cache", "-p", python, *wanted)
         return Environment(venv)
 
 

@@ -241,6 +241,7 @@ def test_a_package_that_forgets_hip_finds_it_and_one_that_lacks_a_file_goes(tmp_
 def test_a_package_that_sets_its_prefix_outright_gets_the_roots(usr, tmp_path):
     usr = shutil.copytree(usr.parent, tmp_path / "system", symlinks=True) / "usr"
     values = {"_IMPORT": "/usr", "BITCODE": "/usr/lib/llvm-22/lib/clang/22", "OTHER": "/usr/other"}
+    values["JOINED"] = "/usr/"
     text = "".join(
         f'set({name}_PREFIX "{path}")\nmessage("${{{name}_PREFIX}}")\n'
         for name, path in values.items()
@@ -250,12 +251,12 @@ def test_a_package_that_sets_its_prefix_outright_gets_the_roots(usr, tmp_path):
     folder = installed.rocm_sdk("path", "--cmake").stdout.strip()
     said = run(need("cmake"), "-P", f"{folder}/hip/hip-config.cmake").stderr
     root = installed.devel
-    assert said.splitlines() == [str(root), f"{root}/lib/llvm/lib/clang/22", "/usr/other"]
+    assert said.split() == [str(root), f"{root}/lib/llvm/lib/clang/22", "/usr/other", f"{root}/"]
 
 
 def test_a_package_in_lib_cmake_climbs_to_the_root_by_either_way_in(tmp_path, with_cmake):
-    adder(tmp_path / "rocm/lib/libamdhip64.so.7", 1)
-    config = 'get_filename_component(root "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)\n'
+    adder(tmp_path / "rocm" / LIB / "libamdhip64.so.7", 1)
+    config = '\ufeffget_filename_component(root "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)\n'
     files = {
         "hip/hip-config.cmake": config + 'message("${root}")',
         "hip-lang/hip-langConfig.cmake": "",
@@ -269,6 +270,23 @@ def test_a_package_in_lib_cmake_climbs_to_the_root_by_either_way_in(tmp_path, wi
     for folder in ("lib", LIB):
         said = run(need("cmake"), "-P", installed.devel / folder / "cmake/hip/hip-config.cmake")
         assert said.stderr == f"{installed.devel}\n"
+
+
+def test_cmake_finds_the_packages_of_amds_layout_unchanged_and_where_they_were(tmp_path):
+    adder(tmp_path / "rocm/lib/libamdhip64.so.7", 1)
+    folders = {"hip": "lib/cmake/hip", "tool": "lib/tool/cmake"}
+    files = {
+        f"{at}/{name}-config.cmake": f'message("${{{name}_DIR}}")' for name, at in folders.items()
+    }
+    write(tmp_path / "rocm", files)
+    installed = Sdk.make(tmp_path / "rocm", tmp_path / "out").install(tmp_path / "v", "rocm[devel]")
+    root = Path(installed.rocm_sdk("path", "--root").stdout.strip())
+    assert {path: (root / path).read_text() for path in files} == files
+    lines = ["cmake_minimum_required(VERSION 3.20)", "project(user C)"]
+    lines += [f"find_package({name} CONFIG REQUIRED)" for name in folders]
+    write(tmp_path, {"user/CMakeLists.txt": "\n".join(lines)})
+    said = run(need("cmake"), "user", f"-DCMAKE_PREFIX_PATH={root}", cwd=tmp_path).stderr
+    assert said.splitlines() == [str(root / folder) for folder in folders.values()]
 
 
 def test_data_that_cannot_be_redirected_is_warned_of(usr, tmp_path):
@@ -339,7 +357,10 @@ def test_the_fingerprint_sees_a_file_replaced_with_its_size_and_date(tmp_path):
 def test_the_machines_real_rocm_compiles_and_configures_from_its_wheels(tmp_path, with_cmake):
     flags = ("--only", "amdhip64", "rocrand", "--targets", "gfx90a")
     made = Sdk.make(rocm_toolchain().prefix, tmp_path / "wheels", *flags)
-    found = outcomes(made.install(tmp_path / "venv", "rocm[libraries,devel]"), env=with_cmake)
+    installed = made.install(tmp_path / "venv", "rocm[libraries,devel]")
+    said = run(installed.core / "bin/hipconfig", "--hipclangpath").stdout
+    assert said.strip() == f"{installed.core}/lib/llvm/bin"
+    found = outcomes(installed, env=with_cmake)
     assert set(found.values()) == {"passed"}
     assert {"find_package(rocrand)", "hipcc compiles a kernel"} <= found.keys()
     assert "an extension builds with core as ROCM_HOME, as torch's do" in found

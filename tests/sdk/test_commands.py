@@ -136,10 +136,16 @@ def test_programs_run_from_the_devel_root_but_asking_about_gpus_does_not_assembl
     assert own.script("rocprof-sys-run").stdout == "profiling\n"
 
 
-def test_a_linked_program_keeps_its_name_and_finds_the_root_from_its_own_path(own):
-    name, real = own.script("amdclang++").stdout.split()
-    assert Path(name).name == "amdclang++"
-    assert Path(real) == own.devel / "lib/llvm/bin/clang-20"
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_a_linked_program_keeps_its_name_and_finds_the_root_from_its_own_path(
+    sdk, tmp_path, installer
+):
+    own = sdk.install(tmp_path / "my venv", "rocm[devel]", installer=installer)
+    (tmp_path / "c++").symlink_to(own.root / "bin/amdclang++")
+    for script in (own.root / "bin/amdclang++", tmp_path / "c++"):
+        name, real = run(script).stdout.splitlines()
+        assert Path(name).name == "amdclang++"
+        assert Path(real) == own.devel / "lib/llvm/bin/clang-20"
 
 
 @pytest.mark.parametrize("absent", ["rocm_sdk_devel", "rocm_sdk_devel/links.json", "rocm_sdk"])

@@ -8,6 +8,7 @@ from email import message_from_bytes
 
 from elftools.elf.elffile import ELFFile
 
+from prodwheels import api, resources
 from sdk.kit import VERSION, Sdk, sdk_arguments, write
 from support.native import compile_library, make_wheel
 from support.repairing import adder, contents, evaluate, install_into, requirements
@@ -51,6 +52,7 @@ def test_each_file_is_in_its_wheel_once_under_its_soname(sdk):
             "lib/llvm/bin/clang-20",
             "lib/rocm_aliases/librocm_smi64.so",
             "lib/rocm_sysdeps/lib/librocm_sysdeps_kernelif.so.2",
+            "scripts/amdclang++",
             "share/amd_smi/setup.cfg",
             "share/therock/dist_info.json",
         },
@@ -144,6 +146,14 @@ def test_the_same_prefix_elsewhere_gives_the_same_bytes(sdk, prefix, tmp_path):
     assert again.names == sdk.names
     for name in sdk.names:
         assert again.wheel(name).read_bytes() == sdk.wheel(name).read_bytes(), name
+
+
+def test_another_prodwheels_never_reuses_a_file_name(sdk, prefix, tmp_path, monkeypatch):
+    monkeypatch.setattr(resources, "source_digest", lambda: "of another release")
+    api.sdk(prefix=prefix, sdk_version=VERSION, output_dir=tmp_path)
+    names = {path.name for path in tmp_path.iterdir()}
+    assert len(names) == len(sdk.names)
+    assert names.isdisjoint(path.name for path in sdk.folder.iterdir())
 
 
 def test_targets_choose_the_kernel_data_and_change_the_version(sdk, prefix, tmp_path):

@@ -10,7 +10,7 @@ from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
-from prodwheels import __version__, resources
+from prodwheels import resources
 from prodwheels.environment.origins import conda_licence_folders
 from prodwheels.errors import InputError
 from prodwheels.files import sha256_file
@@ -178,6 +178,7 @@ def _with_label(
     files |= {f"licenses/{name}": path for name, path in licences.items()}
     with ThreadPoolExecutor(usable_cores()) as pool:
         digests = sorted(zip(files, pool.map(sha256_file, files.values()), strict=True))
-    inputs = (__version__, sorted(map(str, selection.targets)), selection.compress, devel, digests)
+    maker = resources.source_digest()  # Other code makes other bytes of the same files.
+    inputs = (maker, sorted(map(str, selection.targets)), selection.compress, devel, digests)
     label = "pw" + hashlib.sha256(ascii(inputs).encode()).hexdigest()[:8]
     return f"{version}{'.' if version.local else '+'}{label}"

@@ -1,5 +1,6 @@
 """The prefix's CMake packages, made to work from the devel root."""
 
+import codecs
 import os
 import posixpath
 import re
@@ -19,13 +20,14 @@ _FORWARDER = """\
 get_filename_component(_rocm_sdk_folder "${{CMAKE_CURRENT_LIST_DIR}}" REALPATH)
 include("${{_rocm_sdk_folder}}/{}")
 """
-# On Debian and Ubuntu, CMake first meets lib/cmake through the root's link, a level too deep.
+# On Debian and Ubuntu, CMake first meets lib/cmake through a MULTIARCH link, a level too deep.
 _AT_OWN_DEPTH = f"""\
 if(CMAKE_CURRENT_LIST_FILE MATCHES "^(.*)/{MULTIARCH}/(cmake/.+)$")
   include("${{CMAKE_MATCH_1}}/lib/${{CMAKE_MATCH_2}}")
   return()
 endif()
 """
+_BYTE_ORDER_MARK = codecs.BOM_UTF8.decode("latin-1")  # CMake allows it only at the start.
 # The others, such as LLVM's, have a prefix of their own inside the root.
 _OF_THE_ROOT = re.compile(rf"(lib/cmake|share/cmake|{MULTIARCH_CMAKE})/.+\.cmake")
 # What `install(EXPORT)` writes.
@@ -101,8 +103,8 @@ def _mended(data: DataFile, text: str, package: str, prefix: Prefix, shipped: se
     # hipBLASLt 7.1 passes HIP's targets on, and leaves finding them to its users.
     if _LINKS_HIP.search(package) and not _HAS_HIP.search(package):
         text += _FIND_HIP.format(root=posixpath.relpath("/", f"/{folder}"))
-    if folder.startswith("lib/cmake/"):
-        text = _AT_OWN_DEPTH + text.removeprefix(_AT_OWN_DEPTH)
+    if folder.startswith("lib/cmake/") and MULTIARCH in shipped:
+        text = _AT_OWN_DEPTH + text.removeprefix(_BYTE_ORDER_MARK).removeprefix(_AT_OWN_DEPTH)
     return text
 
 
@@ -162,7 +164,8 @@ def _climbing_to_the_prefix(text: str, folder: str, prefix: Prefix, shipped: set
         if inside not in shipped:
             return match[0]
         path = os.fsencode(posixpath.relpath(f"/{inside}", f"/{folder}")).decode("latin-1")
-        return f'get_filename_component({match[1]} "${{CMAKE_CURRENT_LIST_DIR}}/{path}" ABSOLUTE)'
+        line = f'get_filename_component({match[1]} "${{CMAKE_CURRENT_LIST_DIR}}/{path}" ABSOLUTE)'
+        return f'{line}\nstring(APPEND {match[1]} "/")' if match[2].endswith("/") else line
 
     return _FIXED_PREFIX.sub(climbing, text)
 

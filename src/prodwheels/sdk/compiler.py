@@ -32,7 +32,7 @@ def relocate_compiler(contents: Contents, inventory: Inventory) -> None:
             # can pass that on.
             del inventory.program_links[_HIPCONFIG]
             contents.data.append(replace(hipcc, path=_HIPCONFIG))
-        elif any(binary.path == _HIPCONFIG for binary in contents.binaries):
+        elif _HIPCONFIG in paths:
             _wrap(contents, _HIPCONFIG)
 
 

@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from prodwheels import resources
+from prodwheels.archive.distinfo import SCRIPT_NAME
 from prodwheels.linkage import dependencies_first
 from prodwheels.sdk.contents import PACKAGES, Contents, DataFile, site_path
 from prodwheels.sdk.dependencies import needs_of
 from prodwheels.sdk.gpu_code import data_target, processor_of
 from prodwheels.sdk.inventory import Binary, Inventory
-from prodwheels.sdk.prefix import LLVM, MULTIARCH
+from prodwheels.sdk.prefix import LLVM
 from prodwheels.sdk.staging import aliases
 
 _REGISTRY_FORMAT = 1
@@ -25,7 +26,14 @@ _SCRIPT = re.compile(
     rf"|{LLVM}/bin/(amd(clang|flang|lld)[\w+-]*|offload-arch)"
 )
 # The spellings of folders that CMake files and older tools use.
-_FOLDER_LINKS = {MULTIARCH: "lib", "lib64": "lib", "llvm": LLVM, "lib/amdgcn": "amdgcn"}
+_FOLDER_LINKS = {"lib64": "lib", "llvm": LLVM, "lib/amdgcn": "amdgcn"}
+# Not a `#!python` script: pip would break it in a folder whose name has a blank.
+_RUNS_ITS_NEIGHBOUR = """\
+#!/bin/sh
+folder=$(dirname "$0")
+[ -e "$folder/{name}" ] || folder=$(dirname "$(readlink -f "$0")")
+exec "$folder/{name}" "$@"
+"""
 
 
 @dataclass(frozen=True)
@@ -41,7 +49,8 @@ class Wheel:
     sources: list[Path] = field(default_factory=list)  # In the prefix, for their licences.
     requires: list[str] = field(default_factory=list)  # Names: all are pinned to one version.
     extras: dict[str, list[str]] = field(default_factory=dict)
-    scripts: dict[str, str] = field(default_factory=dict)
+    scripts: dict[str, str] = field(default_factory=dict)  # Entry points.
+    shell_scripts: dict[str, str] = field(default_factory=dict)  # Installed beside those.
 
 
 def lay_out(
@@ -139,8 +148,16 @@ def _add_programs(parts: dict[str, Wheel], contents: Contents, inventory: Invent
         programs = [path for path in scripts if packages[path] == name]
         for number, program in enumerate(programs):
             source += f"\n\ndef _script_{number}():\n    launch({package!r}, {program!r})\n"
-            wheel.scripts.setdefault(posixpath.basename(program), f"{twin}._cli:_script_{number}")
+            _add_script(wheel, posixpath.basename(program), f"{twin}._cli:_script_{number}")
         wheel.members |= {f"{twin}/__init__.py": "", f"{twin}/_cli.py": source}
+
+
+def _add_script(wheel: Wheel, name: str, function: str) -> None:
+    """No entry point may be named `amdclang++`, so that is a script which runs `_amdclangxx`."""
+    entry = name if SCRIPT_NAME.fullmatch(name) else f"_{name.replace('+', 'x')}"
+    wheel.scripts.setdefault(entry, function)
+    if entry != name:
+        wheel.shell_scripts[name] = _RUNS_ITS_NEIGHBOUR.format(name=entry)
 
 
 def _links(contents: Contents, inventory: Inventory, core_only: Iterable[str]) -> str:

@@ -96,9 +96,10 @@ class Prefix:
         return found
 
     def moved_folders(self) -> dict[str, str]:
-        """Folders that the wheels have elsewhere, and that hipcc looks for where they were."""
+        """Folders that the wheels have elsewhere, and that tools look for where they were."""
         version = self._clang_version() if self.shared else ""
-        return {f"lib/llvm-{version}": LLVM} if version else {}
+        moved = {f"lib/llvm-{version}": LLVM} if version else {}
+        return moved | ({MULTIARCH: "lib"} if (self.path / MULTIARCH).is_dir() else {})
 
     def documentation(self) -> list[Path]:
         """The folders with the licences of the files that no package owns."""

@@ -43,6 +43,9 @@ def write_wheel(
             else:
                 writer.add_bytes(name, content)
         info = writer.dist_info
+        for name, text in sorted(wheel.shell_scripts.items()):
+            data = f"{info.removesuffix('.dist-info')}.data"
+            writer.add_bytes(f"{data}/scripts/{name}", text, mode=0o755)
         for name, path in licences.items():
             writer.add_file(f"{info}/licenses/{name}", path, mode=0o644)
         if wheel.scripts:
