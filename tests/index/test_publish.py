@@ -1,3 +1,4 @@
+import platform
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -243,3 +244,46 @@ def test_a_thinned_wheel_is_not_offered_beside_the_whole_one(tmp_path, index):
     with pytest.raises(ProdwheelsError, match="whatever the GPU"):
         index.promote("whole")
     assert offered(index.path) == {thinned.name, later.name}
+
+
+@pytest.mark.parametrize(
+    ("tags", "is_listed"),
+    [
+        ("2-py3-none-any", False),
+        (f"py3-none-linux_{platform.machine()}", False),
+        ("py3-none-any", True),
+    ],
+)
+def test_uv_does_not_take_a_withdrawn_file_of_the_pinned_version(tmp_path, index, tags, is_listed):
+    def app(name, tags):
+        tag = "-".join(tags.split("-")[-3:])
+        made = make_wheel(tmp_path / name, "app", {"app.py": f"VERSION = {name!r}"}, tag=tag)
+        return made.rename(made.with_name(f"app-1.0-{tags}.whl"))
+
+    good, bad = app("good", "1-py3-none-any"), app("bad", tags)
+    index.add([good])
+    index.add([bad])
+    index.roll_back()
+    for channel in ("simple", "staging", "whl/cpu"):
+        url, venv = (index.path / channel).as_uri(), tmp_path / channel
+        assert installed_version("uv", url, venv, ["app==1.0"]) == "good"
+        assert (bad.name in (index.path / channel / "app/index.html").read_text()) == is_listed
+    assert (index.path / "files" / bad.name).exists()
+
+    for record in ("current/state.json", "prodwheels-journal.json"):
+        (index.path / record).write_text("")
+    assert index.mend() == ["rebuilt the record from the pages"]
+    assert [one.status for one in index.state().sets] == ["released", "withdrawn"]
+
+
+def test_a_later_version_for_fewer_gpus_is_warned_of(tmp_path, index):
+    def warnings(version, label):
+        made = pure_wheel(tmp_path, "app", version=version)
+        wheel = made.rename(made.with_name(f"app-{version}-0_thin_{label}-py3-none-any.whl"))
+        events = []
+        api.publish(wheel, index=index.path, waive="missing-target", progress=events.append)
+        return [event.message for event in events if "lacks GPUs" in event.message]
+
+    assert warnings("1", "sm90") == warnings("2", "sm90") == warnings("3", "sm86_sm90") == []
+    (warning,) = warnings("4", "sm86")
+    assert "app-1-0_thin_sm90" in warning

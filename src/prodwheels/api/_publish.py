@@ -16,6 +16,7 @@ from prodwheels.errors import InputError
 from prodwheels.index import Index, State, WheelSet, install_commands, public_url
 from prodwheels.index.runtimes import runtime_indexes
 from prodwheels.progress import Progress, ProgressReporter
+from prodwheels.wheelset.thinned import serving_more
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,7 @@ def publish(
         shown = changed if changed and changed.status != "withdrawn" else None
         if shown:
             _warn_of_unplaced(state, shown, reporter)
+            _warn_of_lost_gpus(state, shown, reporter)
         if (shown or export) and (warning := store.address_warning(state)):
             reporter.warning(warning)
         install: dict[str, tuple[str, ...]] = {}
@@ -148,6 +150,16 @@ def _warn_of_unplaced(state: State, added: WheelSet, reporter: ProgressReporter)
             "tells the runtime's major and minor version: give them a local version such as "
             "+cu130 or +rocm7.2, or publish that runtime's wheels too"
         )
+
+
+def _warn_of_lost_gpus(state: State, added: WheelSet, reporter: ProgressReporter) -> None:
+    released = sorted(state.wheels("released"))
+    for wheel in added.wheels:
+        if others := serving_more(wheel, released):
+            reporter.warning(
+                f"{wheel} lacks GPUs that {others[0]} serves, and installers choose by version, "
+                "whatever the GPU. Give each list of targets an index of its own"
+            )
 
 
 def _refuse_misplaced(

@@ -13,6 +13,7 @@ from prodwheels.index.landing import landing_page
 from prodwheels.index.runtimes import runtime_indexes
 from prodwheels.index.state import RUNTIMES, File, State, Status
 from prodwheels.index.storage import Store
+from prodwheels.index.withdrawn import in_the_way
 
 FILES = "files"
 LANDING = "index.html"
@@ -39,12 +40,12 @@ def pages(state: State) -> Iterator[tuple[str, str]]:
 
 
 def _channel(
-    folder: str, wheels: Iterable[str], statuses: Iterable[Status], state: State
+    folder: str, wheels: set[str], statuses: Iterable[Status], state: State
 ) -> Iterator[tuple[str, str]]:
     offered, root = state.wheels(*statuses), "../" * (folder.count("/") + 2)
     projects: dict[str, list[dict[str, Any]]] = {}
     # Yanked, not removed: an installer passes over it, yet a lock file that names it works.
-    for wheel in sorted(wheels):
+    for wheel in sorted(wheels - in_the_way(wheels - offered, wheels & offered)):
         entry = _entry(wheel, state.files[wheel], root, yanked=wheel not in offered)
         projects.setdefault(parse_wheel_filename(wheel)[0], []).append(entry)
     names = sorted(projects)

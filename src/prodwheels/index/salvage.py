@@ -7,6 +7,7 @@ from packaging.utils import parse_wheel_filename
 from prodwheels.index.pages import CHANNELS, read_channel
 from prodwheels.index.records import GENERATIONS, Records
 from prodwheels.index.state import File, State, Status, content_name
+from prodwheels.index.withdrawn import in_the_way
 
 
 def salvage(records: Records) -> tuple[State, str]:
@@ -30,7 +31,8 @@ def _as_shown(
     released, offered = (set(files) - yanked for files, yanked in (simple, staging))
     for wheel_set in state.sets:
         wheels = set(wheel_set.wheels)
-        if wheel_set.status == "released" and wheels & simple[1]:
+        unlisted = in_the_way(wheels - simple[0].keys(), released)
+        if wheel_set.status == "released" and (wheels & simple[1] or unlisted):
             state = state.with_status(wheel_set.name, "withdrawn")
         elif wheels <= released and not wheels <= state.wheels("released"):
             state = state.with_status(wheel_set.name, "released")

@@ -76,6 +76,21 @@ def rivals(wheel: str, others: Iterable[str]) -> list[str]:
     ]
 
 
+def serving_more(wheel: str, others: Iterable[str]) -> list[str]:
+    """Its project's other file names that are whole, or for a GPU that it was thinned without."""
+    if not (label := _label(wheel)):
+        return []
+    parts = wheel.split("-")
+    return [
+        other
+        for other in others
+        if (theirs := other.split("-"))[0] == parts[0]
+        and theirs[-3:] == parts[-3:]
+        and _label(other) != label
+        and not ((targets := _targets_in(other)) and set(targets) <= set(_targets_in(wheel)))
+    ]
+
+
 def _label(wheel: str) -> str:
     _, is_thinned, label = build_tag(wheel).rpartition(_MARK)
     return label if is_thinned else ""
