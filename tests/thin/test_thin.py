@@ -153,8 +153,9 @@ def test_ptx_stays_if_it_is_asked_for(tmp_path):
     wheel = cuda_wheel(tmp_path, "sm_80 sm_90 compute_90")
     assert kept(thin(wheel, "sm_90+PTX")) == ["sm_90 compute_90"]
     assert kept(thin(wheel, "sm_120")) == ["compute_90"]
-    with pytest.raises(api.InputError, match="no PTX for sm_80"):
+    with pytest.raises(api.InputError, match="no PTX for sm_80") as refused:
         thin(wheel, "sm_80+PTX")
+    assert "or its +PTX" in refused.value.hint
 
 
 def test_a_family_keeps_the_code_of_its_later_gpus(tmp_path):

@@ -68,9 +68,10 @@ def _gaps(reports: Sequence[WheelReport], gpus: Sequence[Target], demands: Deman
     )
     entries = group_findings(finding for finding in report.findings if finding.code in _GAPS)
     if errors := [entry for entry in entries if entry.severity == "error"]:
+        or_ptx = " or its +PTX" if any(gpu.needs_ptx for gpu in gpus) else ""
         raise InputError(
             f"the wheels do not serve every target: {errors[0].where}: {errors[0].text}",
-            "Drop that target, or add the wheel that has its kernels. "
+            f"Drop that target{or_ptx}, or add the wheel that has its kernels. "
             "`prodwheels check --targets` shows every gap.",
         )
     return [f"{entry.where}: {entry.text}" for entry in entries]

@@ -259,7 +259,9 @@ class TargetCheck:
         for target in (target for target in self.asked if target.needs_ptx):
             for file in (f for f in self._own if f.backend == target.backend and not f.part):
                 if file.answers_for(target) and not coverage.serves(_ptx(file), target):
-                    message = f"it has no PTX for {target.base}, so later GPUs cannot run it"
+                    message = (
+                        f"it has no PTX for {target.base}, so later GPUs need code of their own"
+                    )
                     fix = f"Build it for {target}, or ask for {target.names[-1]}."
                     others = (name for one in self._claims.alternatives(file) for name in _ptx(one))
                     is_spare = self._claims.is_special(file) or coverage.serves(others, target)
