@@ -278,6 +278,11 @@ def test_data_descriptors_are_a_warning_that_repair_mends(tmp_path, wheel, check
     [
         ("[console_scripts]\nRun = app:f [fast]\nrun = app:f\n[plugins]\nc++ = app\n", []),
         ("[console_scripts]\nrun = app\n", ["error damaged-archive"]),
+        ("[console_scripts]\nrun = app:\n", ["error damaged-archive"]),
+        (b"[plugins]\n# caf\xe9\n", ["error damaged-archive"]),
+        ("[console_scripts]\nrun = app:f()\n", ["warning damaged-archive"]),
+        ("[console_scripts]\nrun = my-app:f\n", ["warning damaged-archive"]),
+        ("[console_scripts]\npypy3 = app:f\n", ["warning damaged-archive"]),
         ("[console_scripts]\nclang++ = app:f\n", ["warning damaged-archive"]),
         ("[gui_scripts]\npython3.11 = app:f\n", ["warning damaged-archive"]),
         ("[console_scripts]\nrun = app:f\nrun = app:g\n", ["warning damaged-archive"]),
