@@ -102,7 +102,9 @@ def cmake_outcomes(root: Path, libraries: dict[str, str], timeout: float) -> Ite
                 for prefix in (root, root / "lib/cmake")
             )
             # CMake's HIP language runs clang itself, and an old one finds HIP in no other way.
-            env = _env() | ({"ROCM_PATH": str(root)} if package == "hip-lang" else {})
+            # An old CMake passes no -DCMAKE_PREFIX_PATH on to its test of that compiler.
+            names = ("ROCM_PATH", "CMAKE_PREFIX_PATH") if package == "hip-lang" else ()
+            env = _env() | dict.fromkeys(names, str(root))
             failures = (run_child(run, timeout, env)[0] for run in runs)
             yield f"find_package({package})", next(filter(None, failures), "")
 
