@@ -90,3 +90,15 @@ def test_an_export_replaces_nothing_but_an_earlier_one(index, tmp_path):
         with pytest.raises(InputError, match=message):
             api.publish(index=index.path, export=place)
     assert len(offered(changed.path)) == 3
+
+
+def test_an_export_is_whole_and_stays_an_export_when_it_is_mended(tmp_path, index):
+    copy = index.export(tmp_path / "site")
+    assert copy.is_whole()
+    (copy.path / "simple/app/index.html").unlink()
+    assert not copy.is_whole()
+    copy.mend()
+    assert copy.is_whole()
+    assert not [path for path in copy.path.rglob("*") if path.is_symlink()]
+    index.add(pinned_pair(tmp_path, "2"))
+    assert offered(index.export(copy.path).path) == offered(index.path)

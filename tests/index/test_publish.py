@@ -277,13 +277,18 @@ def test_uv_does_not_take_a_withdrawn_file_of_the_pinned_version(tmp_path, index
 
 
 def test_a_later_version_for_fewer_gpus_is_warned_of(tmp_path, index):
-    def warnings(version, label):
-        made = pure_wheel(tmp_path, "app", version=version)
-        wheel = made.rename(made.with_name(f"app-{version}-0_thin_{label}-py3-none-any.whl"))
+    def warnings(version, label, tag="py3-none-any"):
+        made = make_wheel(tmp_path, "app", {}, version=version, tag=tag)
+        wheel = made.rename(made.with_name(f"app-{version}-{label}-{tag}.whl"))
         events = []
         api.publish(wheel, index=index.path, waive="missing-target", progress=events.append)
         return [event.message for event in events if "lacks GPUs" in event.message]
 
-    assert warnings("1", "sm90") == warnings("2", "sm90") == warnings("3", "sm86_sm90") == []
-    (warning,) = warnings("4", "sm86")
-    assert "app-1-0_thin_sm90" in warning
+    for number, label in enumerate(("sm90", "sm90", "sm90.ptx", "sm86_sm90")):
+        assert warnings(f"{number}+cu130", f"0_thin_{label}") == []
+    (warning,) = warnings("4+cu130", "0_thin_sm86")
+    assert "app-0+cu130-0_thin_sm90" in warning
+    assert warnings("4+cu126", "0") == warnings("4+rocm7.2", "0_thin_gfx942") == []
+    assert warnings("5+cu130", "0_thin_sm86_sm90") == []
+    (warning,) = warnings("5+cu126", "0_thin_sm90", "py2.py3-none-any")
+    assert "app-4+cu126-0-" in warning

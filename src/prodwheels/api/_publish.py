@@ -153,9 +153,12 @@ def _warn_of_unplaced(state: State, added: WheelSet, reporter: ProgressReporter)
 
 
 def _warn_of_lost_gpus(state: State, added: WheelSet, reporter: ProgressReporter) -> None:
-    released = sorted(state.wheels("released"))
+    released = state.wheels("released")
+    indexes = runtime_indexes(state, staged=added.status == "staged").values()
+    groups = [{wheel.file for wheel in wheels} for wheels in indexes]
     for wheel in added.wheels:
-        if others := serving_more(wheel, released):
+        beside = {file for group in groups if wheel in group for file in group} or released
+        if others := serving_more(wheel, sorted(beside & released)):
             reporter.warning(
                 f"{wheel} lacks GPUs that {others[0]} serves, and installers choose by version, "
                 "whatever the GPU. Give each list of targets an index of its own"

@@ -5,7 +5,7 @@ from prodwheels.index.change import Change
 from prodwheels.index.records import Records, read_records
 from prodwheels.index.storage import FolderStore, Store
 
-# Says that only exports have written there. Any other change removes it.
+# Says that only exports have written there. Any change to its sets removes it.
 EXPORT_MARK = "prodwheels-export"
 
 
@@ -17,8 +17,7 @@ def export(records: Records, destination: Store, url: str | None) -> None:
             f"{destination.location} is the index itself, or lies inside it",
             "Give --export a place outside it.",
         )
-    if isinstance(destination, FolderStore):
-        destination = FolderStore(destination.folder.root, has_links=False)
+    destination = without_links(destination)
     origin = Change(records, state := records.state())
     origin.refuse_missing(origin.missing(state.wheels()))
     _own_records(destination, origin)  # Someone else's folder gets no lock file.
@@ -31,6 +30,13 @@ def export(records: Records, destination: Store, url: str | None) -> None:
         copies = change.needed_copies(wheels, new)
         destination.write(EXPORT_MARK, b"A copy, which `prodwheels publish --export` renews.\n")
         change.commit(new, copies)
+
+
+def without_links(store: Store) -> Store:
+    """The same place, laid out as an export is."""
+    if isinstance(store, FolderStore):
+        return FolderStore(store.folder.root, has_links=False)
+    return store
 
 
 def _place(store: Store) -> str:

@@ -19,12 +19,12 @@ from pathlib import Path
 from prodwheels.errors import InputError, ProdwheelsError, refuse_unknown
 from prodwheels.files import sha256_file
 from prodwheels.index.change import Change
-from prodwheels.index.export import EXPORT_MARK, export
+from prodwheels.index.export import EXPORT_MARK, export, without_links
 from prodwheels.index.pages import FILES
 from prodwheels.index.records import Records, read_records
 from prodwheels.index.salvage import salvage
 from prodwheels.index.state import State, WheelSet, content_name
-from prodwheels.index.storage import open_store
+from prodwheels.index.storage import Store, open_store
 from prodwheels.index.wheel_files import Source, describe
 from prodwheels.process.urls import logins
 from prodwheels.wheelset.thinned import rivals
@@ -94,7 +94,8 @@ class Index:
 
     def is_whole(self) -> bool:
         """Whether every link, page and file is there. Wheels are judged by their size."""
-        records = self._existing()
+        self._existing()
+        records = read_records(self._as_laid_out())
         change = Change(records, state := records.state())
         return change.site.shows(records.number, state) and not (
             change.missing(state.wheels()) or change.files.lacking_metadata(state)
@@ -186,7 +187,7 @@ class Index:
         Where a record is lost, it goes by what is left. `drop` names sets to give up.
         """
         self._existing()
-        with self._locked() as records:
+        with self._locked(keeps_sets=not drop) as records:
             state, note = salvage(records) if records.doubt() else (records.state(), "")
             change = Change(records, state, verify=True)
             new = _without(change, drop)
@@ -217,12 +218,16 @@ class Index:
             raise InputError(f"there is no index in {self.store.location}", "Check --index.")
         return records
 
+    def _as_laid_out(self) -> Store:
+        return without_links(self.store) if self.store.has(EXPORT_MARK) else self.store
+
     @contextmanager
-    def _locked(self) -> Iterator[Records]:
-        with self.store.changing():
-            if self.store.has(EXPORT_MARK):  # A later export would undo this change.
-                self.store.remove(EXPORT_MARK)
-            yield read_records(self.store)
+    def _locked(self, keeps_sets: bool = False) -> Iterator[Records]:
+        store = self._as_laid_out() if keeps_sets else self.store
+        with store.changing():
+            if not keeps_sets and store.has(EXPORT_MARK):  # A later export would undo this change.
+                store.remove(EXPORT_MARK)
+            yield read_records(store)
 
     @contextmanager
     def _changing(self) -> Iterator[Change]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from packaging.utils import parse_wheel_filename
 
-from prodwheels.wheelset.variant import variant_of
+from prodwheels.wheelset.variant import variant_of_file
 
 
 def in_the_way(withdrawn: Iterable[str], offered: Iterable[str]) -> set[str]:
@@ -23,8 +23,8 @@ def in_the_way(withdrawn: Iterable[str], offered: Iterable[str]) -> set[str]:
 
 
 def _may_beat(wheel: str, other: str) -> bool:
-    name, version, build, tags = parse_wheel_filename(wheel)
+    _, _, build, tags = parse_wheel_filename(wheel)
     _, _, other_build, other_tags = parse_wheel_filename(other)
     if tags == other_tags:
         return build > other_build
-    return variant_of(name, version, tags).installs_beside(variant_of(name, version, other_tags))
+    return variant_of_file(wheel).installs_beside(variant_of_file(other))

@@ -7,10 +7,13 @@ import hashlib
 import re
 from collections.abc import Iterable
 
+from packaging.utils import parse_wheel_filename
+
 from prodwheels.errors import InputError
 from prodwheels.gpus.picking import stands_for
 from prodwheels.targets import Target, parse_targets
 from prodwheels.wheelset.coverage import in_order
+from prodwheels.wheelset.variant import variant_of_file
 
 _MARK = "_thin_"
 _LONGEST = 100  # A file's name has 255 bytes at most.
@@ -78,16 +81,14 @@ def rivals(wheel: str, others: Iterable[str]) -> list[str]:
 
 def serving_more(wheel: str, others: Iterable[str]) -> list[str]:
     """Its project's other file names that are whole, or for a GPU that it was thinned without."""
-    if not (label := _label(wheel)):
+    if not _label(wheel):
         return []
-    parts = wheel.split("-")
     return [
         other
         for other in others
-        if (theirs := other.split("-"))[0] == parts[0]
-        and theirs[-3:] == parts[-3:]
-        and _label(other) != label
-        and not ((targets := _targets_in(other)) and set(targets) <= set(_targets_in(wheel)))
+        if parse_wheel_filename(other)[0] == parse_wheel_filename(wheel)[0]
+        and variant_of_file(other).fits(variant_of_file(wheel))
+        and (not _label(other) or thinned_away(wheel, _targets_in(other)))
     ]
 
 
