@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from packaging.utils import parse_wheel_filename
 
-from prodwheels.wheelset.variant import variant_of_file
+from prodwheels.wheelset.wheel import variant_of_file
 
 
 def in_the_way(withdrawn: Iterable[str], offered: Iterable[str]) -> set[str]:

@@ -13,7 +13,7 @@ from prodwheels.errors import InputError
 from prodwheels.gpus.picking import stands_for
 from prodwheels.targets import Target, parse_targets
 from prodwheels.wheelset.coverage import in_order
-from prodwheels.wheelset.variant import variant_of_file
+from prodwheels.wheelset.wheel import variant_of_file
 
 _MARK = "_thin_"
 _LONGEST = 100  # A file's name has 255 bytes at most.

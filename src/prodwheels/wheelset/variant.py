@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
-
-from packaging.tags import Tag
-from packaging.utils import parse_wheel_filename
-from packaging.version import Version
+from typing import TYPE_CHECKING, NamedTuple
 
 from prodwheels.manylinux import parse_tag
 from prodwheels.targets import NO_GPU, Backend
 from prodwheels.vendors import all_vendors, vendor, vendor_of_runtime_wheel
+
+if TYPE_CHECKING:
+    from packaging.tags import Tag
+    from packaging.version import Version
 
 _SYSTEMS = {"manylinux": "glibc", "musllinux": "musl", "win": "windows", "macosx": "macos"}
 _LINUX = {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux"}
@@ -75,12 +75,6 @@ def variant_of(
         frozenset(machine for tag in tags for machine in _machines(tag.platform)),
         frozenset(system for tag in tags for system in _systems(tag.platform)),
     )
-
-
-def variant_of_file(wheel: str) -> Variant:
-    """What a wheel's file name tells of its variant."""
-    name, version, _, tags = parse_wheel_filename(wheel)
-    return variant_of(name, version, tags)
 
 
 def vendors_named(distribution: str) -> frozenset[Backend]:

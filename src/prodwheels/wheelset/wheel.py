@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, TypeVar
 
+from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from prodwheels.archive import WheelReader
@@ -53,3 +54,9 @@ def metadata_of(reader: WheelReader, of_binaries: Iterable[Backend] = ()) -> Whe
 def read_metadata(path: Path) -> WheelMetadata:
     with WheelReader(path) as reader:
         return metadata_of(reader)
+
+
+def variant_of_file(wheel: str) -> Variant:
+    """What a wheel's file name tells of its variant."""
+    name, version, _, tags = parse_wheel_filename(wheel)
+    return variant_of(name, version, tags)
