@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from prodwheels.sdk import prefix_fingerprint
+from prodwheels.toolchain.rocm import find_rocm
 from sdk.kit import Sdk, program, sdk_arguments, versioned, write
 from support.native import compile_library
 from support.repairing import adder, contents
@@ -360,6 +361,8 @@ def test_the_machines_real_rocm_compiles_and_configures_from_its_wheels(tmp_path
     installed = made.install(tmp_path / "venv", "rocm[libraries,devel]")
     said = run(installed.core / "bin/hipconfig", "--hipclangpath").stdout
     assert said.strip() == f"{installed.core}/lib/llvm/bin"
+    activated = {"PATH": f"{installed.root}/bin:{os.defpath}"}
+    assert find_rocm(None, Path(sys.executable), activated).prefix == installed.devel
     found = outcomes(installed, env=with_cmake)
     assert set(found.values()) == {"passed"}
     assert {"find_package(rocrand)", "hipcc compiles a kernel"} <= found.keys()

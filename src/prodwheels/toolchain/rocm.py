@@ -31,7 +31,12 @@ def find_rocm(prefix: Path | None, python: Path, env: Mapping[str, str]) -> Tool
     for variable in ("ROCM_PATH", "ROCM_HOME"):
         if env.get(variable):
             return _from_prefix(Path(env[variable]), variable, env)
-    for owner in dict.fromkeys((python, Path(sys.executable))):
+    found = shutil.which("hipcc", path=env.get("PATH"))
+    hipcc, owners = Path(found).resolve() if found else None, [python, Path(sys.executable)]
+    # A script of another environment's SDK wheels lies in no ROCm prefix.
+    if hipcc and all(hipcc.with_name(name).is_file() for name in ("rocm-sdk", "python")):
+        owners.append(hipcc.with_name("python"))
+    for owner in dict.fromkeys(owners):
         if process.run([owner, "-I", "-c", _HAS_SDK], env=env, check=False).returncode == 0:
             root, version = (
                 process.run([owner, "-I", "-m", "rocm_sdk", *words], env=env).stdout.splitlines()[
@@ -40,8 +45,8 @@ def find_rocm(prefix: Path | None, python: Path, env: Mapping[str, str]) -> Tool
                 for words in (("path", "--root"), ("version",))
             )
             return _from_prefix(Path(root), "SDK wheels", env, version)
-    if hipcc := shutil.which("hipcc", path=env.get("PATH")):
-        return _from_prefix(Path(hipcc).resolve().parent.parent, "hipcc on PATH", env)
+    if hipcc:
+        return _from_prefix(hipcc.parent.parent, "hipcc on PATH", env)
     if Path("/opt/rocm").is_dir():
         return _from_prefix(Path("/opt/rocm"), "default prefix", env)
     raise InputError("gfx targets need ROCm, and none was found", _HOW_TO_GET)
