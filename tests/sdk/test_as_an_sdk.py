@@ -194,6 +194,16 @@ def test_the_root_makes_a_working_sdk_again(own, made, tmp_path):
     assert environment.evaluate(_WHERE)[0].startswith(str(environment.site))
 
 
+def test_a_part_of_the_root_loads_without_the_data_that_it_located(own, tmp_path):
+    root = Path(own.rocm_sdk("path", "--root").stdout.strip())
+    part = Sdk.make(root, tmp_path / "wheels", "--only", "amd_comgr", "--no-devel")
+    assert not [name for name in contents(part.wheel("rocm-sdk-core")) if "locate" in name]
+    assert set(outcomes(part.install(tmp_path / "part", "rocm")).values()) <= {
+        "passed",
+        "not tested",
+    }
+
+
 def test_only_leaves_out_the_cmake_packages_of_other_libraries(usr, tmp_path):
     environment = Sdk.make(usr, tmp_path / "wheels", "--only", "rocm_smi64").install(
         tmp_path / "venv", "rocm[devel]"

@@ -16,7 +16,7 @@ from prodwheels.machine import usable_cores
 from prodwheels.sdk.contents import Contents, site_path
 from prodwheels.sdk.gpu_code import Selection
 from prodwheels.sdk.inventory import Binary
-from prodwheels.sdk.prefix import ALIASES, Prefix
+from prodwheels.sdk.prefix import ALIASES, DATA_LOCATOR, Prefix
 from prodwheels.wheelset.findings import listing
 
 _LOAD = "import ctypes, os, sys; ctypes.CDLL(sys.argv[1]); os._exit(0)"
@@ -82,10 +82,13 @@ def _edit_for(binary: Binary, locator: str | None) -> patchelf.Edit:
     entries = [_from_origin(own, site_path(*folder)) for folder in folders]
     # In the devel root, all packages are one tree.
     entries += [_from_origin(binary.path, folder) for _, folder in folders]
+    # In an SDK that we made, it may need the locator of data that no longer ships.
+    stale = [] if locator else [name for name in binary.elf.needed if name.startswith(DATA_LOCATOR)]
     return patchelf.Edit(
         search_path=list(dict.fromkeys(entries)),
         soname=binary.name if binary.is_library else None,
         replace_needed={name: other.name for name, other in binary.needs.items()},
+        remove_needed=stale,
         clear_executable_stack=binary.is_library,
     )
 
