@@ -262,7 +262,8 @@ def test_a_package_that_sets_its_prefix_outright_gets_the_roots(usr, tmp_path):
     folder = installed.rocm_sdk("path", "--cmake").stdout.strip()
     said = run(need("cmake"), "-P", f"{folder}/hip/hip-config.cmake").stderr
     root = installed.devel
-    assert said.split() == [str(root), f"{root}/lib/llvm/lib/clang/22", "/usr/other", f"{root}/"]
+    expected = [str(root), f"{root}/lib/llvm/lib/clang/22", "/usr/other", f"{root}/"]
+    assert said.splitlines() == expected
 
 
 def test_a_package_in_lib_cmake_climbs_to_the_root_by_either_way_in(tmp_path, with_cmake):

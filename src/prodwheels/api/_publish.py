@@ -13,7 +13,7 @@ from prodwheels.api._importing import IMPORT_LOCK
 from prodwheels.archive import find_sdists, find_wheels
 from prodwheels.arguments import Paths, StrPath, Targets, Texts
 from prodwheels.errors import InputError
-from prodwheels.index import Index, State, WheelSet, install_commands, public_url
+from prodwheels.index import Index, WheelSet, install_commands, public_url
 from prodwheels.index.runtimes import runtime_indexes
 from prodwheels.progress import Progress, ProgressReporter
 from prodwheels.wheelset.thinned import serving_more
@@ -128,8 +128,10 @@ def publish(
         state = store.state()
         shown = changed if changed and changed.status != "withdrawn" else None
         if shown:
-            _warn_of_unplaced(state, shown, reporter)
-            _warn_of_lost_gpus(state, shown, reporter)
+            indexes = runtime_indexes(state, staged=shown.status == "staged").values()
+            groups = [{wheel.file for wheel in index_wheels} for index_wheels in indexes]
+            _warn_of_unplaced(groups, shown, reporter)
+            _warn_of_lost_gpus(groups, state.wheels("released"), shown, reporter)
         if (shown or export) and (warning := store.address_warning(state)):
             reporter.warning(warning)
         install: dict[str, tuple[str, ...]] = {}
@@ -141,9 +143,10 @@ def publish(
         return PublishResult(changed, state.sets, sdists, install, exported)
 
 
-def _warn_of_unplaced(state: State, added: WheelSet, reporter: ProgressReporter) -> None:
-    indexes = runtime_indexes(state, staged=added.status == "staged").values()
-    placed = {wheel.file for wheels in indexes for wheel in wheels}
+def _warn_of_unplaced(
+    groups: Sequence[set[str]], added: WheelSet, reporter: ProgressReporter
+) -> None:
+    placed = {file for group in groups for file in group}
     if unplaced := [wheel for wheel in added.wheels if wheel not in placed]:
         reporter.warning(
             f"in no runtime's index under whl/, only in simple/: {', '.join(unplaced)}. Nothing "
@@ -152,10 +155,9 @@ def _warn_of_unplaced(state: State, added: WheelSet, reporter: ProgressReporter)
         )
 
 
-def _warn_of_lost_gpus(state: State, added: WheelSet, reporter: ProgressReporter) -> None:
-    released = state.wheels("released")
-    indexes = runtime_indexes(state, staged=added.status == "staged").values()
-    groups = [{wheel.file for wheel in wheels} for wheels in indexes]
+def _warn_of_lost_gpus(
+    groups: Sequence[set[str]], released: set[str], added: WheelSet, reporter: ProgressReporter
+) -> None:
     for wheel in added.wheels:
         beside = {file for group in groups if wheel in group for file in group} or released
         if others := serving_more(wheel, sorted(beside & released)):

@@ -94,8 +94,7 @@ class Index:
 
     def is_whole(self) -> bool:
         """Whether every link, page and file is there. Wheels are judged by their size."""
-        self._existing()
-        records = read_records(self._as_laid_out())
+        records = self._existing(self._as_laid_out())
         change = Change(records, state := records.state())
         return change.site.shows(records.number, state) and not (
             change.missing(state.wheels()) or change.files.lacking_metadata(state)
@@ -212,8 +211,8 @@ class Index:
         export(self._existing(), copy.store, None if url is None else public_url(url))
         return copy
 
-    def _existing(self) -> Records:
-        records = read_records(self.store)
+    def _existing(self, store: Store | None = None) -> Records:
+        records = read_records(store or self.store)
         if not records.number:
             raise InputError(f"there is no index in {self.store.location}", "Check --index.")
         return records
